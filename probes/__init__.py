@@ -1,0 +1,1 @@
+"""Trials in child processes: observing, timing and comparing."""

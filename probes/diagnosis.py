@@ -1,0 +1,176 @@
+"""Observes a script once, and says where its time and memory go."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+
+from .candidate import Candidate
+from .errors import BudgetSpent, ScriptError
+from .harness.records import STAGING_PHASES, CallFacts, Record
+from .trials import Job, Runner, Trial
+
+# Shares of the budget: the first run aims to end within the one, and is stopped at the other.
+ALLOWANCE_SHARE = 1 / 12
+DEADLINE_SHARE = 0.4
+# Memory is the bottleneck above this share of the machine's, or above --max-memory.
+MEMORY_SHARE = 0.5
+SHOWN = 6
+
+
+@dataclass(frozen=True)
+class HotLine:
+    file: str
+    line: int
+    function: str
+    seconds: float
+    phases: dict[str, float]
+
+
+@dataclass(frozen=True)
+class HotFunction:
+    """A call in the user's code. Its times include what it calls."""
+
+    name: str
+    file: str
+    line: int
+    calls: int
+    seconds: float
+    staging_seconds: float
+    first_seconds: float
+    steady_seconds_per_call: float | None
+    recompilations: int
+    causes: list[str]
+
+
+@dataclass(frozen=True)
+class CappedLoop:
+    file: str
+    line: int
+    trips: int
+    total: int | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    bottleneck: Literal["staging", "execution", "memory"]
+    finished: bool
+    seconds: float
+    projected_seconds: float | None
+    peak_bytes: int
+    phases: dict[str, float]
+    lines: list[HotLine]
+    functions: list[HotFunction]
+    capped: list[CappedLoop]
+    hot_calls: int
+    qubits: int
+    depth: int
+    batch: int
+    backend: str
+    dtype: str
+    devices: str
+
+
+def observe(runner: Runner, original: Candidate, deadline_share: float = DEADLINE_SHARE) -> Trial:
+    """The first run of a script. It is unfinished only if time or memory ran out during circuit work."""
+    settings = {"observe": True, "allowance": runner.budget * ALLOWANCE_SHARE}
+    seconds = min(max(runner.budget * deadline_share, 15.0), runner.remaining - 0.5)
+    try:
+        (trial,) = runner.run(Job(original, seconds, settings))
+    except BudgetSpent:
+        raise ScriptError("The script could not be started within the budget. Raise --budget.") from None
+    record = trial.record
+    worked = record.circuits.gates or record.circuits.library_calls
+    if record.ending == "deadline" and not worked:
+        raise ScriptError(
+            f"The script did no circuit work in {trial.seconds:.0f} s; it was {record.message}. "
+            "If it needs longer to start, raise --budget."
+        )
+    if record.ending in ("input", "refused"):
+        raise ScriptError(record.message)
+    if record.ending == "failed" and not record.cut:
+        raise ScriptError(f"The script fails: {record.message}\nMake it run with this Python first.")
+    if trial.finished and not worked:
+        raise ScriptError(
+            "The script ran to its end without using TensorCircuit, so there is nothing to optimize. "
+            "If it needs arguments, pass them after --."
+        )
+    runner.side_by_side = record.devices.endswith("cpu") or not record.devices
+    return trial
+
+
+def why_unfinished(trial: Trial) -> str:
+    record = trial.record
+    if record.ending == "failed":
+        return (
+            f"With its long loops cut short, the script fails: {record.message}. "
+            "Raise --budget, or lower its number of steps."
+        )
+    cause = f"it was still {record.message}" if record.ending == "deadline" else record.message
+    return (
+        f"The script did not finish in {trial.seconds:.0f} s, so no change can be verified: {cause}. "
+        "Raise --budget, or run it at a smaller size."
+    )
+
+
+def hot_calls(record: Record) -> int:
+    """The trips of the loop that takes the script's time: what --calls and break-even count."""
+    loops = [facts for facts in record.loops if not facts.traced and facts.seconds > 0]
+    longest = max((facts.seconds for facts in loops), default=0.0)
+    # Of nested loops that take about the same time, the innermost makes the most trips.
+    hot = [facts for facts in loops if facts.seconds > longest / 2]
+    trips = [x.entries * x.cap.total if x.cap and x.cap.total else x.trips for x in hot]
+    return max([1, *trips])
+
+
+def _hot_lines(record: Record) -> list[HotLine]:
+    phases: dict[tuple[str, int, str], dict[str, float]] = defaultdict(dict)
+    for time in sorted(record.lines, key=lambda time: -time.seconds):
+        if time.phase != "import" and time.site.file:
+            phases[time.site.file, time.site.line, time.function][time.phase] = time.seconds
+    lines = [HotLine(*place, sum(spent.values()), spent) for place, spent in phases.items()]
+    return sorted(lines, key=lambda line: -line.seconds)[:SHOWN]
+
+
+def _hot_function(call: CallFacts) -> HotFunction:
+    executing = call.seconds - call.staging_seconds
+    later = max(0.0, min(executing, call.seconds - call.first_seconds))
+    return HotFunction(
+        call.label,
+        call.site.file,
+        call.site.line,
+        call.calls,
+        call.seconds,
+        call.staging_seconds,
+        max(0.0, executing - later),
+        later / (call.calls - 1) if call.calls > 1 else None,
+        max(0, call.stagings - 1),
+        call.causes,
+    )
+
+
+def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
+    record, circuits = trial.record, trial.record.circuits
+    staging = sum(record.phases.get(phase, 0.0) for phase in STAGING_PHASES) + record.skipped_staging
+    executing = record.seconds + record.skipped_seconds - staging - record.phases.get("import", 0.0)
+    too_large = trial.peak_bytes > (max_memory or MEMORY_SHARE * psutil.virtual_memory().total)
+    calls = sorted((call for call in record.calls if call.direct_calls), key=lambda call: -call.seconds)
+    return Profile(
+        bottleneck="memory" if too_large or record.ending == "memory" else "staging" if staging > executing else "execution",
+        finished=trial.finished,
+        seconds=record.seconds or trial.seconds,
+        projected_seconds=record.seconds + record.skipped_seconds if record.cut else None,
+        peak_bytes=trial.peak_bytes,
+        phases=record.phases,
+        lines=_hot_lines(record),
+        functions=[_hot_function(call) for call in calls[:SHOWN]],
+        capped=[CappedLoop(x.site.file, x.site.line, x.cap.trips, x.cap.total) for x in record.loops if x.cap],
+        hot_calls=hot_calls(record),
+        qubits=circuits.qubits,
+        depth=circuits.depth,
+        batch=circuits.batch,
+        backend=circuits.backend,
+        dtype=circuits.dtype,
+        devices=record.devices,
+    )

@@ -1,0 +1,96 @@
+"""Watches the gates that TensorCircuit applies; forces double precision and perturbs them on request."""
+
+import functools
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .records import CircuitFacts, Plan
+from .values import shape_of
+
+
+def _trace_names() -> list[str]:
+    core = sys.modules.get("jax._src.core")
+    trace = core.trace_ctx.trace if core else None
+    names = []
+    while trace is not None and type(trace).__name__ != "EvalTrace":
+        names.append(type(trace).__name__)
+        trace = getattr(trace, "parent_trace", None)
+    return names
+
+
+def is_traced() -> bool:
+    """Whether a JAX transformation is active."""
+    return bool(_trace_names())
+
+
+def is_staged() -> bool:
+    """Whether operations are being recorded for compilation, as under `jit` or in a `scan` body."""
+    return "DynamicJaxprTrace" in _trace_names()
+
+
+class Circuits:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.facts = CircuitFacts()
+        self.eager_gates = 0
+        self.last_qubits = 0
+        self.log: list[int] = []  # a hash of each gate's name and qubits
+        self.depths: weakref.WeakKeyDictionary[Any, list[int]] = weakref.WeakKeyDictionary()
+
+    def attach(self, tc: Any) -> None:
+        self.tc = tc
+        for owner in (tc.basecircuit.BaseCircuit, tc.MPSCircuit):
+            owner.apply = owner.apply_general_gate = self._watched(owner.apply_general_gate)
+        if self.plan.double:
+            set_dtype = tc.cons.set_dtype
+            set_dtype("complex128")
+
+            def stay_double(dtype: str | None = None, set_global: bool = True) -> Any:
+                return set_dtype("complex128", set_global)
+
+            for module in (tc, tc.cons):
+                module.set_dtype = module.get_dtype = stay_double
+            tc.get_dtype = tc.cons.get_dtype = functools.partial(stay_double, set_global=False)
+
+    def _watched(self, apply: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(apply)
+        def watched(circuit: Any, gate: Any, *qubits: Any, **options: Any) -> Any:
+            self._note(circuit, options.get("name"), qubits)
+            if self.plan.noise and isinstance(gate, self.tc.gates.Gate):
+                gate = self.tc.gates.Gate(self._perturbed(gate.tensor), name=gate.name)
+            return apply(circuit, gate, *qubits, **options)
+
+        return watched
+
+    def _note(self, circuit: Any, name: str | None, qubits: tuple[Any, ...]) -> None:
+        facts, width = self.facts, circuit._nqubits
+        facts.gates += 1
+        facts.backend = self.tc.backend.name
+        if facts.dtype != "complex64":
+            facts.dtype = self.tc.dtypestr
+        self.eager_gates += not is_staged()
+        self.last_qubits = width
+        facts.qubits = max(facts.qubits, width)
+        indices = [int(qubit) % width for qubit in qubits]
+        self.log.append(hash((name, *indices)))
+        depths = self.depths.setdefault(circuit, [0] * width)
+        if indices and len(depths) == width:
+            depth = 1 + max(depths[index] for index in indices)
+            for index in indices:
+                depths[index] = depth
+            facts.depth = max(facts.depth, depth)
+
+    def _perturbed(self, tensor: Any) -> Any:
+        # The added part moves results that are exactly zero, as another order of rounding could.
+        scale, shift = _noise(shape_of(tensor), self.plan.noise, self.tc.dtypestr)
+        return tensor * scale + shift
+
+
+@functools.cache
+def _noise(shape: tuple[int, ...], size: float, dtype: str) -> tuple[Any, Any]:
+    import numpy as np
+
+    draws = size * np.random.default_rng(0).standard_normal((4, *shape))
+    return (1 + draws[0] + 1j * draws[1]).astype(dtype), (draws[2] + 1j * draws[3]).astype(dtype)

@@ -1,0 +1,15 @@
+"""Entry point of a trial: `python -P launch.py PLAN`."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+# A name that no module of the user's has, so that the script's own imports are untouched.
+PACKAGE = "_tc_optimize_harness"
+
+if __name__ == "__main__":
+    spec = importlib.util.spec_from_file_location(PACKAGE, Path(__file__).with_name("__init__.py"))
+    assert spec is not None
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    importlib.import_module(f"{PACKAGE}.run").main(sys.argv[1])

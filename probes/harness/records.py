@@ -1,0 +1,194 @@
+"""What a trial is asked to do and what it reports. Both cross the process boundary as JSON."""
+
+from dataclasses import dataclass, field
+
+RECORD_FILE = "record.json"
+NUMBERS_FILE = "numbers.npz"
+INPUTS_FILE = "inputs.npz"
+
+STAGING_PHASES = ("path search", "trace", "lower", "compile")
+PHASES = ("import", "set-up", *STAGING_PHASES, "first execution", "steady execution")
+
+
+@dataclass(frozen=True)
+class Site:
+    """A span of source. `file` is relative to the script's folder."""
+
+    file: str
+    line: int
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A loop that stops after `trips`, from its `entry`-th start on."""
+
+    site: Site
+    trips: int
+    entry: int
+    total: int | None  # the trips that it would have made, where its iterable tells
+
+
+@dataclass(frozen=True)
+class ProbeRequest:
+    """A function of the original whose recorded inputs are to be replayed."""
+
+    label: str
+    signature: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    script: str  # what the script sees as __file__
+    sources: dict[str, str]  # file of the user's -> file that holds the bytes to run in its place
+    args: list[str]
+    scratch: str
+    deadline: float
+    observe: bool = False  # otherwise the source runs as it is, to be timed
+    allow_network: bool = False
+    double: bool = False
+    noise: float = 0.0  # size of the perturbation of every gate
+    clock_tick: float = 1e-3
+    allowance: float | None = None  # cap loops so as to end within about this many seconds
+    caps: list[Cap] = field(default_factory=list)
+    probes: list[ProbeRequest] = field(default_factory=list)
+    probe_inputs: str | None = None  # None: choose the probes, and record their inputs
+    lenient: bool = False  # record failed assertions instead of raising them
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a value is, as far as a rewriter cares.
+
+    `name` is one of array, numpy, tree (of arrays), float, int, sequence (of numbers), circuit,
+    optimizer, iterator, static (anything else that hashes) and other.
+    """
+
+    name: str
+    detail: str = ""  # shapes and dtypes, or the class and width of a circuit
+
+    @property
+    def traceable(self) -> bool:
+        return self.name in ("array", "numpy", "tree", "float")
+
+
+@dataclass
+class LoopFacts:
+    site: Site
+    entries: int = 0
+    trips: int = 0
+    total: int | None = None  # length of the first entry's iterable
+    staged: bool = False  # it ran while JAX traced for compilation
+    traced: bool = False  # it ran under any JAX transformation
+    working: bool = False  # its trips did circuit work
+    seconds: float = 0.0
+    gates: int = 0
+    uniform: bool = True  # the trips of each entry applied the same gates to the same qubits
+    bound: str = ""  # of a while loop: the integers in its condition when it started
+    variables: dict[str, Kind] = field(default_factory=dict)
+    cap: Cap | None = None
+
+
+@dataclass
+class Argument:
+    kind: Kind
+    distinct: int = 1  # values seen, or shapes for an array; counted up to a small limit
+
+
+@dataclass
+class CallFacts:
+    site: Site
+    label: str
+    jitted: bool = False
+    calls: int = 0
+    direct_calls: int = 0  # under no JAX transformation
+    callees: int = 0  # times that the function called was a new object
+    seconds: float = 0.0
+    first_seconds: float = 0.0
+    staging_seconds: float = 0.0
+    stagings: int = 0  # calls of a jitted function that traced it
+    causes: list[str] = field(default_factory=list)  # of the stagings after the first
+    gates: int = 0
+    eager_gates: int = 0
+    qubits: int = 0
+    working: bool = False
+    numeric_result: bool = True
+    receiver: Kind | None = None
+    arguments: dict[str, Argument] = field(default_factory=dict)  # by position or keyword
+    callers: list[Site] = field(default_factory=list)
+
+
+@dataclass
+class JitFacts:
+    """A line that calls `jax.jit`."""
+
+    site: Site
+    builds: int = 0
+    variables: dict[str, Argument] = field(default_factory=dict)
+
+
+@dataclass
+class CircuitFacts:
+    gates: int = 0
+    qubits: int = 0
+    depth: int = 0
+    batch: int = 0
+    library_calls: int = 0
+    backend: str = ""
+    single_precision: bool = False  # anything in the run or its source was single precision
+    dtype: str = ""  # the lowest that a gate was applied in
+
+
+@dataclass(frozen=True)
+class LineTime:
+    site: Site
+    function: str
+    phase: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Item:
+    """A line, an array or a curve that the script let out. Its numbers are a slice of NUMBERS_FILE."""
+
+    channel: str
+    text: str
+    start: int
+    stop: int
+    opaque: bool = False  # `text` is the digest of a file that cannot be read as numbers
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    """One function's answer to a request, as items: its results on each of the inputs."""
+
+    request: int
+    label: str
+    site: Site
+    recorded: Item
+    perturbed: list[Item]
+
+
+@dataclass
+class Record:
+    digest: str = ""
+    ending: str = "finished"  # or "failed", "refused", "input", "deadline", "memory"
+    message: str = ""
+    status: int = 0
+    seconds: float = 0.0
+    skipped_seconds: float = 0.0  # projected time of the trips that caps left out
+    skipped_staging: float = 0.0  # the part of it that is staging
+    cut: bool = False
+    phases: dict[str, float] = field(default_factory=dict)
+    lines: list[LineTime] = field(default_factory=list)
+    loops: list[LoopFacts] = field(default_factory=list)
+    calls: list[CallFacts] = field(default_factory=list)
+    jits: list[JitFacts] = field(default_factory=list)
+    circuits: CircuitFacts = field(default_factory=CircuitFacts)
+    items: list[Item] = field(default_factory=list)
+    requests: list[ProbeRequest] = field(default_factory=list)
+    probes: list[ProbeResult] = field(default_factory=list)
+    modules: list[str] = field(default_factory=list)
+    devices: str = ""

@@ -1,0 +1,173 @@
+"""Runs one script under the harness, and writes its record."""
+
+import ast
+import builtins
+import dataclasses
+import hashlib
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from . import landlock, seeds, usercode
+from .guards import Guards
+from .hooks import Hooks
+from .imports import ImportWatcher
+from .instrument import HOOKS, Instrumenter
+from .numbers import Numbers
+from .outputs import Outputs
+from .overlay import Overlay
+from .phases import SAMPLE_SECONDS, Phases
+from .records import INPUTS_FILE, NUMBERS_FILE, PHASES, RECORD_FILE, Cap, Plan, ProbeRequest, Record, Site
+from .redirect import Redirection
+
+
+def _load_plan(path: str) -> Plan:
+    fields = json.loads(Path(path).read_bytes())
+    fields["caps"] = [Cap(**cap | {"site": Site(**cap["site"])}) for cap in fields["caps"]]
+    fields["probes"] = [ProbeRequest(**request) for request in fields["probes"]]
+    return Plan(**fields)
+
+
+class Trial:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.started = time.perf_counter()
+        self.folder = os.path.dirname(plan.script)
+        self.record = Record()
+        self.numbers = Numbers()
+        shared = [plan.scratch, "/dev", "/proc", os.environ["MPLCONFIGDIR"]]
+        self.redirection = Redirection(Overlay(os.path.join(plan.scratch, "files"), shared))
+        self.outputs = Outputs(self.folder, self.numbers, self.redirection.overlay)
+        self.phases = Phases("set-up" if plan.observe else "steady execution")
+        self.hooks = Hooks(plan, self.phases, self.outputs)
+        self.guards = Guards()
+        self.script_ended = False
+
+    def install(self) -> None:
+        imports = ImportWatcher()
+        landlock.confine(list(self.redirection.overlay.shared), self.plan.allow_network)
+        self.redirection.install(imports)
+        if self.plan.observe:
+            self.redirection.on_text_file = self.outputs.tapped
+        self.guards.install(imports, self.plan.allow_network)
+        seeds.install()
+        self.hooks.attach(imports)
+        setattr(builtins, HOOKS, self.hooks)
+        get_code = SourceFileLoader.get_code
+
+        def get_users_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            library = name == "tensorcircuit" or usercode.is_library(loader.path)
+            return get_code(loader, name) if library else self.compile(loader.path)
+
+        SourceFileLoader.get_code = get_users_code  # type: ignore[method-assign,assignment]
+        threading.Thread(target=self._sample, args=(os.getppid(),), daemon=True).start()
+
+    def compile(self, path: str) -> CodeType:
+        source = Path(self.plan.sources.get(path, path)).read_bytes()
+        name = usercode.loaded[path] = os.path.relpath(path, self.folder)
+        if path == self.plan.script:
+            self.record.digest = hashlib.sha256(source).hexdigest()
+        if not (self.plan.observe or self.plan.caps):
+            return compile(source, path, "exec", dont_inherit=True)
+        instrumenter = Instrumenter(name, self.plan, self.hooks.loops.register, self.hooks.calls.register)
+        tree = instrumenter.instrument(ast.parse(source, path))
+        self.hooks.circuits.facts.single_precision |= instrumenter.mentions_single_precision
+        return compile(tree, path, "exec", dont_inherit=True)
+
+    def execute(self) -> None:
+        module = sys.modules["__main__"] = ModuleType("__main__")
+        module.__file__ = self.plan.script
+        sys.argv = [self.plan.script, *self.plan.args]
+        sys.path.insert(0, self.folder)
+        try:
+            exec(self.compile(self.plan.script), vars(module))
+        except SystemExit as leaving:
+            self._conclude(leaving)
+        finally:
+            if not self.script_ended:
+                self._conclude(sys.exception())
+
+    def _conclude(self, error: BaseException | None) -> None:
+        record = self.record
+        self.phases.charge()
+        self.script_ended = True
+        if isinstance(error, SystemExit):
+            record.status = error.code if isinstance(error.code, int) else int(error.code is not None)
+            if record.status:
+                record.ending, record.message = "failed", f"the script exited with {error.code!r}"
+        elif error is not None:
+            record.ending, record.status, record.message = "failed", 1, _describe(error)
+        if self.guards.refusal:
+            record.ending, record.message = self.guards.refusal
+        self._gather()
+        if self.plan.observe and record.ending == "finished":
+            self._gather_results()
+        self._write()
+
+    def _gather(self) -> None:
+        record, hooks = self.record, self.hooks
+        record.seconds = time.perf_counter() - self.started
+        record.lines = self.phases.lines()
+        record.phases = {name: sum(x.seconds for x in record.lines if x.phase == name) for name in PHASES}
+        record.skipped_seconds, record.skipped_staging = hooks.loops.skipped_seconds, hooks.loops.skipped_staging
+        record.cut = hooks.loops.cut
+        # Copies, since replaying the probes goes through the same hooks.
+        record.loops = [dataclasses.replace(facts) for facts in hooks.loops.report()]
+        calls, record.jits = hooks.calls.report()
+        record.calls = [dataclasses.replace(facts) for facts in calls]
+        record.circuits = dataclasses.replace(hooks.circuits.facts)
+        record.circuits.single_precision |= record.circuits.dtype != "complex128"
+        record.modules = list(usercode.loaded.values())
+
+    def _gather_results(self) -> None:
+        record, plan, boundaries = self.record, self.plan, self.hooks.boundaries
+        self.outputs.flush()
+        with self.redirection.suspended():
+            record.items = self.outputs.close()
+        inputs = plan.probe_inputs or os.path.join(plan.scratch, INPUTS_FILE)
+        record.requests = plan.probes if plan.probe_inputs else boundaries.choose(inputs)
+        record.probes = boundaries.answer(record.requests, inputs, self.numbers)
+        self.numbers.save(os.path.join(plan.scratch, NUMBERS_FILE))
+        if "tensorcircuit" in sys.modules:
+            record.circuits.backend = record.circuits.backend or sys.modules["tensorcircuit"].backend.name
+        if record.circuits.backend == "jax":
+            devices = sys.modules["jax"].devices()
+            record.devices = f"{len(devices)} x {devices[0].device_kind}"
+
+    def _write(self) -> None:
+        text = json.dumps(dataclasses.asdict(self.record))
+        Path(self.plan.scratch, RECORD_FILE).write_text(text)
+
+    def _sample(self, parent: int) -> None:
+        while time.perf_counter() - self.started < self.plan.deadline:
+            time.sleep(SAMPLE_SECONDS)
+            if os.getppid() != parent:
+                os.killpg(0, signal.SIGKILL)
+            if not self.script_ended:
+                self.phases.charge()
+        sys.setswitchinterval(60)  # the script must not change what is being written down
+        line, _, phase = self.phases.place
+        if not self.script_ended:
+            self._gather()
+        self.record.ending, self.record.message = "deadline", f"in {phase}, at {line.file}, line {line.line}"
+        self._write()
+        os._exit(1)
+
+
+def _describe(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in usercode.loaded]
+    place = f"{usercode.loaded[frames[-1].filename]}, line {frames[-1].lineno}: " if frames else ""
+    return f"{place}{type(error).__name__}: {error}"
+
+
+def main(plan_file: str) -> None:
+    trial = Trial(_load_plan(plan_file))
+    trial.install()
+    trial.execute()

@@ -1,0 +1,85 @@
+"""Finds the candidate's counterparts of the original's loops, and checks that they do the same trips."""
+
+import ast
+import dataclasses
+import difflib
+
+from .candidate import Candidate
+from .harness.records import Cap, LoopFacts, Record, Site
+from .harness.sites import LoopShape, loops_in
+
+# An equal header scores 1, an equal loop variable a quarter, and the likeness of the bodies up to 1.
+LEAST_LIKENESS = 0.7
+
+
+def _loops(candidate: Candidate, file: str) -> list[LoopShape]:
+    exists = file == candidate.script.name or (candidate.script.parent / file).exists()
+    return loops_in(file, candidate.tree_of(file)) if exists else []
+
+
+def _likeness(ours: LoopShape, theirs: LoopShape) -> float:
+    targets = [shape.target and ast.unparse(shape.target) for shape in (ours, theirs)]
+    words = [ast.unparse(shape.node).split() for shape in (ours, theirs)]
+    bodies = difflib.SequenceMatcher(None, *words, autojunk=False).ratio()
+    return (ours.header == theirs.header) + (targets[0] == targets[1]) / 4 + bodies
+
+
+class LoopPairs:
+    def __init__(self, original: Candidate, record: Record, candidate: Candidate) -> None:
+        self.loops = [facts for facts in record.loops if not facts.traced]
+        self.pairs: dict[Site, tuple[LoopShape, LoopShape]] = {}
+        for file in {facts.site.file for facts in self.loops}:
+            self._pair(_loops(original, file), _loops(candidate, file))
+
+    def _pair(self, ours: list[LoopShape], theirs: list[LoopShape]) -> None:
+        scored = [
+            (-_likeness(one, other), abs(i - j), i, j)
+            for i, one in enumerate(ours)
+            for j, other in enumerate(theirs)
+            if (one.target is None) == (other.target is None)
+        ]
+        taken = set()
+        for score, _, i, j in sorted(scored):
+            if -score >= LEAST_LIKENESS and ours[i].site not in self.pairs and j not in taken:
+                self.pairs[ours[i].site] = (ours[i], theirs[j])
+                taken.add(j)
+
+    @property
+    def caps(self) -> list[Cap]:
+        """The original's caps, at the candidate's loops."""
+        return [
+            dataclasses.replace(facts.cap, site=self.pairs[facts.site][1].site)
+            for facts in self.loops
+            if facts.cap and facts.site in self.pairs
+        ]
+
+    def doubt(self) -> str:
+        """Why a capped run of the candidate would not stand for its full run."""
+        for facts in self.loops:
+            if facts.cap is None:
+                continue
+            place = f"the loop at {facts.site.file}, line {facts.site.line}, is too long to run in full"
+            if facts.site not in self.pairs:
+                return f"{place}, and the candidate has no such loop to cap alike. Raise --budget."
+            ours, theirs = self.pairs[facts.site]
+            if ours.exits != theirs.exits or (facts.cap.total is None and ours.header != theirs.header):
+                return f"{place}, and the candidate leaves it on another condition. Raise --budget."
+        return ""
+
+    def fault(self, record: Record) -> str:
+        """A loop that would make other trips in the candidate."""
+        found: dict[Site, LoopFacts] = {facts.site: facts for facts in record.loops}
+        for facts in self.loops:
+            ours, theirs = self.pairs.get(facts.site, (None, None))
+            other = found.get(theirs.site) if theirs else None
+            if ours is None or theirs is None or other is None or other.traced:
+                continue
+            if facts.cap or ours.header == theirs.header:
+                trips = [(x.total, x.bound, x.cap and x.cap.total) for x in (facts, other)]
+                if trips[0] != trips[1]:
+                    lengths = [x.bound or x.total for x in (facts, other)]
+                    return (
+                        f"the loop at {facts.site.file}, line {facts.site.line}, runs to {lengths[0]} "
+                        f"in the original and to {lengths[1]} in the candidate"
+                    )
+        return ""

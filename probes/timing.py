@@ -1,0 +1,144 @@
+"""A/B timing: fresh processes in turn, until the answer is clear."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from .candidate import Candidate
+from .harness.records import STAGING_PHASES, Cap
+from .intervals import MEMORY_SCATTER, TIME_SCATTER, Ratio, ratio
+from .trials import Job, Runner, Trial
+
+Objective = Literal["total", "staging", "steady", "memory"]
+
+MOST_PAIRS = 5
+# After so many pairs, an estimate below this could not be proven by the pairs that remain.
+HOPELESS = {1: 1.03, 2: 1.10, 3: 1.13, 4: 1.15}
+# Added to a phase's time, so that two phases of next to nothing have a ratio near 1.
+NEGLIGIBLE_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds of one process; `total` includes imports, and whatever the caps left out."""
+
+    total: float
+    staging: float
+    steady: float
+    memory: float  # peak resident bytes
+    projected: bool = False
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Timing":
+        record = trial.record
+        staging = sum(record.phases[phase] for phase in STAGING_PHASES)
+        steady = record.phases["steady execution"] + record.skipped_seconds - record.skipped_staging
+        total = trial.seconds + record.skipped_seconds
+        return cls(total, staging + record.skipped_staging, steady, trial.peak_bytes, record.cut)
+
+    @classmethod
+    def typical(cls, timings: list["Timing"]) -> "Timing":
+        names = ("total", "staging", "steady", "memory")
+        total, staging, steady, memory = (statistics.median(getattr(x, name) for x in timings) for name in names)
+        return cls(total, staging, steady, memory, any(timing.projected for timing in timings))
+
+
+@dataclass(frozen=True)
+class Goal:
+    objective: Objective = "total"
+    calls: int | None = None  # the expected number of hot calls
+    script_calls: int = 1  # the number that the script makes
+
+    def cost(self, timing: Timing) -> float:
+        if self.objective == "memory":
+            return timing.memory
+        if self.objective != "total":
+            return float(getattr(timing, self.objective)) + NEGLIGIBLE_SECONDS
+        scale = self.calls / self.script_calls if self.calls else 1.0
+        return timing.total + timing.steady * (scale - 1)
+
+    def ratio(self, before: list[Timing], after: list[Timing]) -> Ratio:
+        scatter = MEMORY_SCATTER if self.objective == "memory" else TIME_SCATTER
+        return ratio([self.cost(x) for x in before], [self.cost(x) for x in after], scatter)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    before: Timing
+    after: Timing
+    runs: tuple[int, int]
+    gain: Ratio  # by the objective
+    total: Ratio
+    staging: Ratio
+    steady: Ratio
+    memory: Ratio
+    break_even_calls: int | None  # where staging and steady state disagree
+
+    @classmethod
+    def of(cls, before: list[Timing], after: list[Timing], goal: Goal) -> "Measurement":
+        objectives: tuple[Objective, ...] = ("total", "staging", "steady", "memory")
+        total, staging, steady, memory = (Goal(objective).ratio(before, after) for objective in objectives)
+        old, new = Timing.typical(before), Timing.typical(after)
+        once, per_call = new.staging - old.staging, (old.steady - new.steady) / goal.script_calls
+        disagree = once * per_call > 0 and (staging.is_loss or steady.is_loss or staging.is_gain != steady.is_gain)
+        break_even = math.ceil(once / per_call) if disagree else None
+        runs = (len(before), len(after))
+        return cls(old, new, runs, goal.ratio(before, after), total, staging, steady, memory, break_even)
+
+
+def alternate(
+    before: list[Timing],
+    after: list[Timing],
+    time_before: Callable[[], Timing],
+    time_after: Callable[[], Timing],
+    goal: Goal,
+) -> Measurement:
+    """Add to two lists of timings, always to the shorter, until the gain is proven or hopeless."""
+    while True:
+        pairs = min(len(before), len(after))
+        if pairs:
+            gain = goal.ratio(before, after)
+            if gain.is_gain or pairs >= MOST_PAIRS or gain.estimate < HOPELESS[pairs]:
+                return Measurement.of(before, after, goal)
+        if len(before) <= len(after):
+            before.append(time_before())
+        else:
+            after.append(time_after())
+
+
+class Unfinished(Exception):
+    """A timed trial failed, or was stopped."""
+
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial.record.message)
+        self.trial = trial
+
+
+class Stopwatch:
+    """Times candidates alone on the machine, and pools each one's timings."""
+
+    def __init__(self, runner: Runner, caps_for: Callable[[Candidate], list[Cap]], seconds: float) -> None:
+        self.runner = runner
+        self.caps_for = caps_for
+        self.seconds = seconds
+        self.timings: dict[str, list[Timing]] = defaultdict(list)
+        self.walls: dict[str, float] = {}  # the longest that a trial really took
+
+    def time(self, candidate: Candidate, seconds: float | None = None, max_memory: int | None = None) -> Timing:
+        job = Job(candidate, seconds or self.seconds, {"caps": self.caps_for(candidate)}, max_memory)
+        (trial,) = self.runner.run(job)
+        if not trial.finished:
+            raise Unfinished(trial)
+        self.walls[candidate.digest] = max(trial.seconds, self.walls.get(candidate.digest, 0.0))
+        return Timing.of(trial)
+
+    def pool(self, candidate: Candidate) -> list[Timing]:
+        return self.timings[candidate.digest]
+
+    def compare(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement:
+        # Equal sources still get a list each, or a script against itself would have no noise.
+        theirs = [] if after.digest == before.digest else self.pool(after)
+        return alternate(self.pool(before), theirs, lambda: self.time(before), lambda: self.time(after), goal)

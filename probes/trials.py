@@ -1,0 +1,213 @@
+"""Runs candidates in fresh child processes, within limits on time and memory."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+from pydantic import TypeAdapter
+
+from .candidate import Candidate
+from .errors import BudgetSpent
+from .harness import launch
+from .harness.records import RECORD_FILE, Plan, Record
+
+POLL_SECONDS = 0.01
+MEMORY_POLL_SECONDS = 0.25
+# Time for a trial to write its record after its deadline, before it is killed.
+GRACE_SECONDS = 3.0
+# A trial with less time than this cannot even import JAX.
+SHORTEST_TRIAL_SECONDS = 2.0
+# Trials run side by side only while this many of their peaks fit into the free memory, each.
+MEMORY_MARGIN = 3
+
+_RECORD = TypeAdapter(Record)
+
+
+@dataclass(frozen=True)
+class Job:
+    candidate: Candidate
+    seconds: float
+    settings: dict[str, Any] = field(default_factory=dict)  # fields of the Plan
+    max_memory: int | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    record: Record
+    seconds: float
+    peak_bytes: int
+    folder: Path
+
+    @property
+    def finished(self) -> bool:
+        return self.record.ending == "finished"
+
+
+class _Child:
+    def __init__(self, job: Job, plan: Plan, environment: dict[str, str]) -> None:
+        self.job, self.plan, self.folder = job, plan, Path(plan.scratch)
+        (self.folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
+        self.peak_bytes = 0
+        self.stopped: Record | None = None
+        self.started = self.measured = time.perf_counter()
+        with open(self.folder / "stdout", "wb") as out, open(self.folder / "stderr", "wb") as err:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", launch.__file__, str(self.folder / "plan.json")],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env=environment,
+                start_new_session=True,
+            )
+
+    def poll(self) -> Trial | None:
+        pid, status, usage = os.wait4(self.process.pid, os.WNOHANG)
+        now = time.perf_counter()
+        if pid:
+            self.process.returncode = os.waitstatus_to_exitcode(status)
+            self.kill()
+            peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+            return Trial(self._record(), now - self.started, max(peak, self.peak_bytes), self.folder)
+        if now - self.measured > MEMORY_POLL_SECONDS:
+            self.measured = now
+            self._check_memory()
+        if now - self.started > self.plan.deadline + GRACE_SECONDS:
+            self._stop("deadline", "in a call that does not return")
+        return None
+
+    def _check_memory(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            root = psutil.Process(self.process.pid)
+            used = sum(member.memory_info().rss for member in [root, *root.children(recursive=True)])
+            self.peak_bytes = max(self.peak_bytes, used)
+        memory = psutil.virtual_memory()
+        if self.job.max_memory and self.peak_bytes > self.job.max_memory:
+            self._stop("memory", "it needs more memory than --max-memory allows")
+        elif memory.available < memory.total / 50 and self.peak_bytes > memory.total / 4:
+            self._stop("memory", f"the machine ran out of memory when it held {self.peak_bytes / 1e9:.1f} GB")
+
+    def _stop(self, ending: str, message: str) -> None:
+        self.stopped = self.stopped or Record(ending=ending, message=message)
+        self.kill()
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+    def _record(self) -> Record:
+        path, code = self.folder / RECORD_FILE, self.process.returncode
+        if self.stopped:
+            return self.stopped
+        if not path.exists():
+            cause = f"by signal {signal.Signals(-code).name}" if code < 0 else f"with status {code}"
+            errors = (self.folder / "stderr").read_text(errors="replace").strip().splitlines()
+            return Record(ending="failed", message=" ".join([f"the process ended {cause}.", *errors[-1:]]))
+        record = _RECORD.validate_python(json.loads(path.read_bytes()))
+        if record.ending == "finished" and record.digest != self.job.candidate.digest:
+            return Record(ending="failed", message="the trial ran another source than it was given")
+        return record
+
+
+class Runner:
+    """Runs the trials of one command. Its clock is the command's budget."""
+
+    def __init__(self, scratch: Path, args: Sequence[str], budget: float, allow_network: bool) -> None:
+        self.scratch = scratch
+        self.args = list(args)
+        self.budget = budget
+        self.allow_network = allow_network
+        self.started = time.perf_counter()
+        self.reserve = 0.0  # seconds held back for the last confirmation
+        self.count = 0
+        self.peak_bytes = 0
+        self.side_by_side = True
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, args: Sequence[str], budget: float, allow_network: bool) -> Iterator["Runner"]:
+        with tempfile.TemporaryDirectory(prefix="tc-optimize-") as scratch:
+            yield cls(Path(scratch).resolve(), args, budget, allow_network)
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    @property
+    def remaining(self) -> float:
+        return self.budget - self.elapsed - self.reserve - GRACE_SECONDS
+
+    def run(self, *jobs: Job) -> list[Trial]:
+        """Jobs given together may share the machine, so a timed job is given alone."""
+        waiting, running, done = list(enumerate(jobs)), dict[int, _Child](), dict[int, Trial]()
+        try:
+            while waiting or running:
+                if waiting and len(running) < self._width():
+                    index, job = waiting.pop(0)
+                    running[index] = self._start(job)
+                time.sleep(POLL_SECONDS)
+                for index, child in list(running.items()):
+                    if trial := child.poll():
+                        done[index] = trial
+                        self.peak_bytes = max(self.peak_bytes, trial.peak_bytes)
+                        del running[index]
+                        shutil.rmtree(child.folder / "files", ignore_errors=True)
+                        if trial.record.ending == "deadline" and child.plan.deadline < child.job.seconds:
+                            raise BudgetSpent
+        finally:
+            for child in running.values():
+                child.kill()
+                child.process.wait()
+        return [done[index] for index in range(len(jobs))]
+
+    def _width(self) -> int:
+        if not self.side_by_side:
+            return 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        fitting = psutil.virtual_memory().available // max(1, MEMORY_MARGIN * self.peak_bytes)
+        return max(1, min(cores, fitting))
+
+    def _start(self, job: Job) -> _Child:
+        if self.remaining < SHORTEST_TRIAL_SECONDS:
+            raise BudgetSpent
+        self.count += 1
+        folder = self.scratch / str(self.count)
+        (folder / "tmp").mkdir(parents=True)
+        (folder / "source").write_bytes(job.candidate.source)
+        script = str(job.candidate.script)
+        plan = Plan(
+            script=script,
+            sources={script: str(folder / "source")},
+            args=self.args,
+            scratch=str(folder),
+            deadline=min(job.seconds, self.remaining),
+            allow_network=self.allow_network,
+            **job.settings,
+        )
+        return _Child(job, plan, self._environment(folder))
+
+    def _environment(self, folder: Path) -> dict[str, str]:
+        kept = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
+        cache = Path(kept.get("XDG_CACHE_HOME") or Path.home() / ".cache", "matplotlib")
+        if "MPLCONFIGDIR" not in kept:
+            # Matplotlib keeps its font list here; building it anew would be timed in every trial.
+            kept["MPLCONFIGDIR"] = str(cache if cache.is_dir() else self.scratch / "matplotlib")
+        Path(kept["MPLCONFIGDIR"]).mkdir(parents=True, exist_ok=True)
+        return kept | {
+            "JAX_ENABLE_COMPILATION_CACHE": "false",
+            "MPLBACKEND": "Agg",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONHASHSEED": "0",
+            "TMPDIR": str(folder / "tmp"),
+        }

@@ -1,0 +1,175 @@
+"""Decides whether a candidate gives the same results as the original. See docs/verification.md."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from .agreement import DOUBLE, SINGLE, Agreement, Results, Sides, compare_outputs
+from .candidate import Candidate
+from .functions import accuracy_fault, compare_functions
+from .harness.records import INPUTS_FILE, Cap
+from .pairing import LoopPairs
+from .trials import Job, Runner, Trial
+
+# Perturbations of every gate: about a hundred roundings in double precision, and two in single.
+DOUBLE_NOISE = 1e-14
+SINGLE_NOISE = 2e-7
+# Large enough to move every result that is computed from the gates at all.
+TELLING_NOISE = 1e-8
+OTHER_CLOCK_TICK = 1.0
+# A verification trial may take this many times the original's, plus the seconds below.
+PATIENCE = 4
+PATIENCE_SECONDS = 30
+
+Verdict = Literal["equal", "different", "unverified"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One output or function that was compared in double precision."""
+
+    name: str
+    numbers: int
+    largest_difference: float
+    sensitive: int
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: Verdict
+    reason: str = ""
+    functions: list[Check] = field(default_factory=list)
+    outputs: list[Check] = field(default_factory=list)
+    unpaired: list[str] = field(default_factory=list)
+    capped: bool = False
+
+
+class _Decided(Exception):
+    def __init__(self, verdict: Verdict, reason: str) -> None:
+        self.verification = Verification(verdict, reason)
+
+
+def _require(verdict: Verdict, *reasons: str) -> None:
+    for reason in filter(None, reasons):
+        raise _Decided(verdict, reason)
+
+
+def _checks(agreements: list[Agreement]) -> list[Check]:
+    return [Check(x.name, x.numbers, x.largest_difference, x.sensitive) for x in agreements]
+
+
+class Verifier:
+    """`first` is the original's observed run, in its own precision."""
+
+    def __init__(self, runner: Runner, original: Candidate, first: Trial) -> None:
+        self.runner = runner
+        self.original = original
+        self.first = first
+        self.single = first.record.circuits.single_precision
+        self.caps = self.caps_for(original)
+        self.references: list[Trial] = []
+
+    def caps_for(self, candidate: Candidate) -> list[Cap]:
+        return LoopPairs(self.original, self.first.record, candidate).caps
+
+    def _job(self, candidate: Candidate, **settings: Any) -> Job:
+        common = {
+            "observe": True,
+            "caps": self.caps_for(candidate),
+            "probes": self.first.record.requests,
+            "probe_inputs": str(self.first.folder / INPUTS_FILE),
+        }
+        return Job(candidate, PATIENCE * self.first.seconds + PATIENCE_SECONDS, common | settings)
+
+    def _double(self, candidate: Candidate, **settings: Any) -> Job:
+        return self._job(candidate, double=self.single, lenient=True, **settings)
+
+    def verify(self, candidate: Candidate, suspicious: bool = False) -> tuple[Verification, Trial | None]:
+        """The verdict, and the candidate's observed run.
+
+        A `suspicious` candidate did not come from a rule, and may have its answers written in.
+        """
+        pairs = LoopPairs(self.original, self.first.record, candidate)
+        if doubt := pairs.doubt():
+            return Verification("unverified", doubt), None
+        jobs = [self._job(candidate), *[self._double(candidate)] * self.single]
+        jobs += [self._double(candidate, noise=TELLING_NOISE, probes=[])] * suspicious
+        needed = [] if self.references else self._reference_jobs()
+        trials = self.runner.run(*needed, *jobs)
+        self.references = self.references or trials[: len(needed)]
+        own, *others = trials[len(needed) :]
+        try:
+            _require("different", pairs.fault(own.record))
+            shaken = others.pop() if suspicious else None
+            return self._judge(own, others[0] if self.single else own, shaken), own
+        except _Decided as decided:
+            return decided.verification, own
+
+    def _reference_jobs(self) -> list[Job]:
+        noisy = self._double(self.original, noise=DOUBLE_NOISE, clock_tick=OTHER_CLOCK_TICK)
+        return [noisy, *[self._double(self.original)] * self.single]
+
+    def _judge(self, own: Trial, double: Trial, shaken: Trial | None) -> Verification:
+        self._require_finished(own, double)
+        if self.first.record.circuits.dtype == "complex128" and own.record.circuits.dtype == "complex64":
+            raise _Decided("different", "the candidate computes in complex64, and the original in complex128")
+        noisy, exact = self.references[0], self.references[1] if self.single else self.first
+        sides = Sides(Results(exact), Results(noisy), Results(double), DOUBLE)
+        paired, unpaired = compare_functions(sides)
+        functions, outputs = [agreement for _, agreement in paired.values()], compare_outputs(sides)
+        _require("different", *(agreement.fault for agreement in functions + outputs))
+        _require("unverified", *(agreement.doubt for agreement in functions + outputs))
+        if not any(agreement.firm for agreement in functions + outputs):
+            all_paired = functions and not unpaired and any(agreement.numbers for agreement in functions)
+            # Work without gates is not moved by their noise; then its functions are the evidence.
+            if exact.record.circuits.gates or not all_paired:
+                raise _Decided(
+                    "unverified",
+                    "nothing that depends on the circuits could be compared. "
+                    "Print or save a result, and keep the names of the functions that compute it.",
+                )
+        if shaken is not None:
+            self._require_computed(sides.candidate, shaken, outputs, bool(functions) and not unpaired)
+        if self.single:
+            labels = {index: label for index, (label, _) in paired.items()}
+            _require("different", accuracy_fault(sides.original, Results(self.first), Results(own), labels))
+            self._compare_in_own_precision(Results(own))
+        return Verification("equal", "", _checks(functions), _checks(outputs), unpaired, bool(self.caps))
+
+    def _require_finished(self, own: Trial, double: Trial) -> None:
+        if own.record.ending in ("failed", "input", "refused"):
+            raise _Decided("different", f"the candidate fails: {own.record.message}")
+        runs = [("the candidate", own), *(("in double precision, the original", x) for x in self.references)]
+        for name, trial in [*runs, ("in double precision, the candidate", double)]:
+            if not trial.finished:
+                raise _Decided("unverified", f"{name} did not finish: {trial.record.message}")
+
+    def _require_computed(self, steady: Results, shaken: Trial, outputs: list[Agreement], paired: bool) -> None:
+        """Results that follow the gates in the original must follow them in the candidate."""
+        if not self.first.record.circuits.gates:
+            return
+        written_in = "the candidate's results do not depend on its circuits, so they may be written in"
+        if not steady.record.circuits.gates:
+            _require("unverified", "" if paired else written_in)
+        elif shaken.finished:
+            moved = Results(shaken)
+            if [item.text for item in moved.record.items] == [item.text for item in steady.record.items]:
+                firm = np.concatenate([[], *(at for x in outputs for at in x.firm_positions)]).astype(int)
+                fixed = (moved.values[firm] == steady.values[firm]) & (steady.steps[firm] == 0)
+                _require("unverified", written_in if fixed.any() else "")
+
+    def _compare_in_own_precision(self, candidate: Results) -> None:
+        sides = Sides(Results(self.first), None, candidate, SINGLE)
+        agreements = compare_outputs(sides)
+        # Measuring the noise costs a run of the original, so it waits until a difference needs it.
+        if any(agreement.fault for agreement in agreements) and self._single_noise.finished:
+            agreements = compare_outputs(dataclasses.replace(sides, noisy=Results(self._single_noise)))
+        _require("different", *(x.fault and f"in the script's own precision, {x.fault}" for x in agreements))
+
+    @functools.cached_property
+    def _single_noise(self) -> Trial:
+        settings = {"noise": SINGLE_NOISE, "clock_tick": OTHER_CLOCK_TICK, "lenient": True, "probes": []}
+        return self.runner.run(self._job(self.original, **settings))[0]

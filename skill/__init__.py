@@ -1,0 +1,1 @@
+"""The loop, its reports and the command line."""
