@@ -72,10 +72,10 @@ class Profile:
     devices: str
 
 
-def observe(runner: Runner, original: Candidate, deadline_share: float = DEADLINE_SHARE) -> Trial:
+def observe(runner: Runner, original: Candidate, deadline_share: float | None = None) -> Trial:
     """The first run of a script. It is unfinished only if time or memory ran out during circuit work."""
     settings = {"observe": True, "allowance": runner.budget * ALLOWANCE_SHARE}
-    seconds = min(max(runner.budget * deadline_share, 15.0), runner.remaining - 0.5)
+    seconds = min(max(runner.budget * (deadline_share or DEADLINE_SHARE), 15.0), runner.remaining - 0.5)
     try:
         (trial,) = runner.run(Job(original, seconds, settings))
     except BudgetSpent:

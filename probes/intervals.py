@@ -25,6 +25,9 @@ class Ratio:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.estimate:.2f}x ({self.low:.2f} to {self.high:.2f})"
+
     @property
     def is_gain(self) -> bool:
         return self.low > FLOOR

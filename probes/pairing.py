@@ -29,7 +29,8 @@ class LoopPairs:
         self.loops = [facts for facts in record.loops if not facts.traced]
         self.pairs: dict[Site, tuple[LoopShape, LoopShape]] = {}
         for file in {facts.site.file for facts in self.loops}:
-            self._pair(_loops(original, file), _loops(candidate, file))
+            theirs = candidate.script.name if file == original.script.name else file
+            self._pair(_loops(original, file), _loops(candidate, theirs))
 
     def _pair(self, ours: list[LoopShape], theirs: list[LoopShape]) -> None:
         scored = [

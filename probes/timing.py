@@ -77,6 +77,11 @@ class Measurement:
     memory: Ratio
     break_even_calls: int | None  # where staging and steady state disagree
 
+    @property
+    def is_hopeless(self) -> bool:
+        pairs = min(self.runs)
+        return not self.gain.is_gain and (pairs >= MOST_PAIRS or self.gain.estimate < HOPELESS[pairs])
+
     @classmethod
     def of(cls, before: list[Timing], after: list[Timing], goal: Goal) -> "Measurement":
         objectives: tuple[Objective, ...] = ("total", "staging", "steady", "memory")
@@ -98,12 +103,11 @@ def alternate(
 ) -> Measurement:
     """Add to two lists of timings, always to the shorter, until the gain is proven or hopeless."""
     while True:
-        pairs = min(len(before), len(after))
-        if pairs:
-            gain = goal.ratio(before, after)
-            if gain.is_gain or pairs >= MOST_PAIRS or gain.estimate < HOPELESS[pairs]:
-                return Measurement.of(before, after, goal)
-        if len(before) <= len(after):
+        if before and after:
+            measurement = Measurement.of(before, after, goal)
+            if measurement.gain.is_gain or measurement.is_hopeless:
+                return measurement
+        if len(before) < len(after):
             before.append(time_before())
         else:
             after.append(time_after())
@@ -137,6 +141,19 @@ class Stopwatch:
 
     def pool(self, candidate: Candidate) -> list[Timing]:
         return self.timings[candidate.digest]
+
+    def glance(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement:
+        """From the runs so far, with at least one of each."""
+        for candidate in (before, after):
+            if not self.pool(candidate):
+                self.pool(candidate).append(self.time(candidate))
+        return Measurement.of(self.pool(before), self.pool(after), goal)
+
+    def try_compare(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement | None:
+        try:
+            return self.compare(before, after, goal)
+        except Unfinished:
+            return None
 
     def compare(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement:
         # Equal sources still get a list each, or a script against itself would have no noise.

@@ -75,6 +75,10 @@ class Verifier:
     def caps_for(self, candidate: Candidate) -> list[Cap]:
         return LoopPairs(self.original, self.first.record, candidate).caps
 
+    def doubt(self, candidate: Candidate) -> str:
+        """Why no run of the candidate could verify it."""
+        return LoopPairs(self.original, self.first.record, candidate).doubt()
+
     def _job(self, candidate: Candidate, **settings: Any) -> Job:
         common = {
             "observe": True,

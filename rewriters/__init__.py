@@ -1,0 +1,1 @@
+"""One hypothesis per file, and the source analysis that they share."""

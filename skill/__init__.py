@@ -1,1 +1,1 @@
-"""The loop, its reports and the command line."""
+"""The loop, the commands around it, and their reports."""

@@ -149,7 +149,7 @@ class Trial:
         while time.perf_counter() - self.started < self.plan.deadline:
             time.sleep(SAMPLE_SECONDS)
             if os.getppid() != parent:
-                os.killpg(0, signal.SIGKILL)
+                os.killpg(os.getpid(), signal.SIGKILL)
             if not self.script_ended:
                 self.phases.charge()
         sys.setswitchinterval(60)  # the script must not change what is being written down

@@ -1,0 +1,120 @@
+"""A sum of Pauli expectations of one circuit becomes one operator.
+
+Each expectation is a contraction of its own, to trace, compile and run. Here the loops stay as they
+are and only collect the terms, and the sum is measured at once: through a sparse matrix that is
+built once (`coo`), or through a matrix-free product (`mvp`), which needs far less memory. Only sums
+qualify: a product or a square of expectations, or a circuit that changes between terms, does not.
+"""
+
+import ast
+from collections import defaultdict
+
+from ..probes.harness.sites import dotted
+from .evidence import Evidence
+from .linear import LinearFlow
+from .patch import Declined, Patch
+from .program import Program, is_call_of, last_name, position, walk
+from .rule import Proposal, Rule
+
+# By variant, the most qubits: a sparse matrix has about as many entries as terms times amplitudes.
+MOST_QUBITS = {"coo": 16, "mvp": 26}
+FEWEST_TERMS = 3
+# Options that change only how a term is contracted.
+_HARMLESS = ("reuse", "enable_lightcone")
+
+
+def _operators(term: ast.Call) -> dict[str, list[ast.expr]] | None:
+    """By letter, the qubits of `expectation((gates.z(), [i]), ...)`."""
+    letters = defaultdict(list)
+    for pair in term.args:
+        gate, qubits = pair.elts if isinstance(pair, ast.Tuple | ast.List) and len(pair.elts) == 2 else (None, None)
+        if not (isinstance(gate, ast.Call) and not gate.args and isinstance(qubits, ast.Tuple | ast.List)):
+            return None
+        if last_name(gate.func).lower() not in ("x", "y", "z") or len(qubits.elts) != 1:
+            return None
+        letters[last_name(gate.func).lower()] += qubits.elts
+    return letters
+
+
+def _circuit_of(node: ast.Call) -> str | None:
+    """The circuit, if the call measures a Pauli string."""
+    allowed = ("x", "y", "z", "ps", *_HARMLESS)
+    plain = all(keyword.arg in allowed for keyword in node.keywords)
+    is_term = is_call_of(node, "expectation_ps") or (is_call_of(node, "expectation") and _operators(node))
+    return dotted(node.func.value) if plain and is_term and isinstance(node.func, ast.Attribute) else None
+
+
+def _siblings(program: Program, term: ast.Call) -> list[ast.Call]:
+    function = program.function_of(term)
+    calls = [call for call in walk(function, ast.Call) if program.function_of(call) is function]
+    return [call for call in calls if _circuit_of(call) == _circuit_of(term)]
+
+
+def find(program: Program) -> list[ast.Call]:
+    """The first term of each circuit that has several."""
+    groups = {tuple(_siblings(program, call)) for call in program.own(ast.Call) if _circuit_of(call)}
+    firsts = [terms[0] for terms in groups if len(terms) >= FEWEST_TERMS or any(map(program.loops_around, terms))]
+    return sorted(firsts, key=position)
+
+
+def _check_circuit_rests(evidence: Evidence, flow: LinearFlow, terms: list[ast.Call], circuit: str) -> None:
+    receivers = {getattr(term.func, "value", None) for term in terms}
+    first = min(term.lineno for term in terms)
+    for statement in flow.region:
+        if (statement.end_lineno or 0) >= first:
+            uses = [x for x in walk(statement, ast.expr) if dotted(x) == circuit and x not in receivers]
+            if uses or evidence.variables.of(getattr(terms[0].func, "value", terms[0])) in evidence.variables.captured_by(
+                evidence.variables.reach([statement])[1:]
+            ):
+                raise Declined(f"{circuit} may change between the terms, at line {statement.lineno}")
+
+
+def _symbol(patch: Patch, term: ast.Call, pauli: str) -> str:
+    code = patch.source.code
+    if is_call_of(term, "expectation"):
+        arguments = [f"{letter}=[{', '.join(map(code, qubits))}]" for letter, qubits in (_operators(term) or {}).items()]
+    else:
+        arguments = [*map(code, term.args), *(code(x) for x in term.keywords if x.arg not in _HARMLESS)]
+    return f"{pauli}({', '.join(arguments)})"
+
+
+def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
+    program, circuit = evidence.program, _circuit_of(first) or ""
+    terms = _siblings(program, first)
+    calls = [facts for term in terms if (facts := evidence.call(term))]
+    kinds = {facts.receiver.detail if facts.receiver else "" for facts in calls}
+    kind, _, width = min(kinds, default="").partition(" ")
+    count = sum(facts.calls for facts in calls)
+    if len(kinds) != 1 or kind != "Circuit" or count < FEWEST_TERMS:
+        return []
+    flow = LinearFlow(evidence.variables, terms)
+    if not flow.is_sum:
+        return []
+    flow.check()
+    _check_circuit_rests(evidence, flow, terms, circuit)
+    gates = sum(facts.gates for facts in evidence.drivers(calls))
+    share = 0.9 if all(x.direct_calls for x in calls) else min(0.7, 0.15 + 2 * count / (2 * count + gates))
+    proposals = []
+    for variant in (name for name, most in MOST_QUBITS.items() if int(width) <= most):
+        patch = Patch(program, first)
+        names = patch.inline("pauli_terms", f"pauli_{variant}")
+        patch.edits += [patch.source.replacing(term, _symbol(patch, term, names["pauli"])) for term in terms]
+        flow.settle(patch, f"{names['expectation_of']}({circuit}, ", ")")
+        comment = "# The Pauli terms are collected, and measured as one operator."
+        patch.insert_before(flow.region[0], comment)
+        # The second variant is worth a trial only where much is at stake.
+        weight = share * (0.5 if proposals else 1.0)
+        stake = evidence.cost_behind(calls).times(weight, weight, 0.3 * (variant == "mvp"))
+        change = f"the Pauli terms become one operator, as {variant.upper()}"
+        proposals.append(Proposal.of(patch, first, change, comment, stake, variant))
+    return proposals
+
+
+RULE = Rule(
+    name="pauli_sum",
+    summary="Measure a sum of Pauli terms as one operator.",
+    tradeoff="It needs the full state, and a sparse matrix also takes memory.",
+    find=find,
+    rewrite=rewrite,
+    needs_jax=False,
+)

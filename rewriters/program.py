@@ -1,0 +1,125 @@
+"""A script's syntax tree, with the ways up and across it that the rules need."""
+
+import ast
+import functools
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from ..probes.candidate import Candidate
+from ..probes.harness.records import Site
+from ..probes.harness.sites import dotted, site_of
+from .source import Source
+
+Node = TypeVar("Node", bound=ast.AST)
+Function = ast.FunctionDef | ast.Lambda
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+LOOPS = (ast.For, ast.While, *COMPREHENSIONS)
+
+# The last line of the docstring of each helper that tc-optimize has put into a script.
+HELPER_MARK = "Added by tc-optimize."
+
+
+def walk(trees: ast.AST | Iterable[ast.AST], kind: type[Node]) -> list[Node]:
+    """The nodes of one kind, in the order of the source."""
+    roots = [trees] if isinstance(trees, ast.AST) else trees
+    found = [node for tree in roots for node in ast.walk(tree) if isinstance(node, kind)]
+    return sorted(found, key=position)
+
+
+def position(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def last_name(node: ast.AST) -> str:
+    """`c` of `a.b.c` or `f().c`."""
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def is_call_of(node: ast.AST | None, *names: str) -> bool:
+    return isinstance(node, ast.Call) and last_name(node.func) in names
+
+
+def has_plain_arguments(call: ast.Call) -> bool:
+    return not any(isinstance(x, ast.Starred) for x in call.args) and all(x.arg for x in call.keywords)
+
+
+def arguments_of(call: ast.Call) -> dict[str, ast.expr]:
+    """By position or keyword, as the profile has them."""
+    return {str(index): value for index, value in enumerate(call.args)} | {x.arg or "": x.value for x in call.keywords}
+
+
+class Program:
+    def __init__(self, candidate: Candidate) -> None:
+        self.candidate = candidate
+        self.source = Source(candidate.source)
+        self.tree = ast.parse(candidate.source)
+        self.parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    def site(self, node: ast.expr) -> Site:
+        return site_of(self.candidate.script.name, node)
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def contains(self, outer: ast.AST, inner: ast.AST) -> bool:
+        return outer is inner or outer in self.ancestors(inner)
+
+    def statement_of(self, node: ast.AST) -> ast.stmt:
+        return next(outer for outer in (node, *self.ancestors(node)) if isinstance(outer, ast.stmt))
+
+    def top_statement_of(self, node: ast.AST) -> ast.stmt:
+        return next(x for x in self.tree.body if self.contains(x, node))
+
+    def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
+        fields = (value for _, value in ast.iter_fields(self.parents[statement]))
+        return next(value for value in fields if isinstance(value, list) and statement in value)
+
+    def function_of(self, node: ast.AST) -> Function | ast.Module:
+        """The function whose body holds a node, or else the module."""
+        for outer in self.ancestors(node):
+            if isinstance(outer, ast.Lambda) or (isinstance(outer, ast.FunctionDef) and node in outer.body):
+                return outer
+            node = outer
+        return self.tree
+
+    def loops_around(self, node: ast.AST) -> list[ast.AST]:
+        """Within its own function, innermost first."""
+        function = self.function_of(node)
+        return [x for x in self.ancestors(node) if isinstance(x, LOOPS) and self.function_of(x) is function]
+
+    def own(self, kind: type[Node]) -> list[Node]:
+        """The nodes of one kind that are the user's, and not of a helper that was added."""
+        definitions = ast.FunctionDef | ast.ClassDef
+        added = [x for x in self.tree.body if isinstance(x, definitions) and HELPER_MARK in (ast.get_docstring(x) or "")]
+        return walk([statement for statement in self.tree.body if statement not in added], kind)
+
+    @functools.cached_property
+    def indent(self) -> str:
+        """One level, as this file writes it."""
+        bodies = (getattr(statement, "body", []) for statement in self.tree.body)
+        return next((text for body in bodies if body and (text := self.source.indentation(body[0]))), "    ")
+
+    @functools.cached_property
+    def imports(self) -> dict[str, str]:
+        """What each imported name stands for."""
+        table = {}
+        for statement in walk(self.tree, ast.stmt):
+            for alias in statement.names if isinstance(statement, ast.Import | ast.ImportFrom) else []:
+                if isinstance(statement, ast.ImportFrom):
+                    table[alias.asname or alias.name] = f"{statement.module}.{alias.name}"
+                else:
+                    root = alias.name.partition(".")[0]
+                    table[alias.asname or root] = alias.name if alias.asname else root
+        return table
+
+    def qualified(self, node: ast.AST) -> str:
+        """`numpy.linalg.norm` for `np.linalg.norm`; empty unless it starts with an imported name."""
+        root, dot, rest = (dotted(node) or "").partition(".")
+        return f"{self.imports[root]}{dot}{rest}" if root in self.imports else ""
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        fields = (getattr(node, field, None) for node in ast.walk(self.tree) for field in ("id", "arg", "name"))
+        return frozenset(name for name in fields if isinstance(name, str)).union(self.imports)

@@ -1,0 +1,73 @@
+"""What a rule is. See docs/rules.md for how to add one."""
+
+import ast
+import dataclasses
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..probes.candidate import Candidate
+from .evidence import Evidence, Stake
+from .patch import Declined, Patch
+from .program import Program
+from .source import Edit, Source, overlap
+
+
+@dataclass(frozen=True)
+class Proposal:
+    parent: Candidate
+    edits: tuple[Edit, ...]
+    variant: str
+    line: int
+    place: str  # names the place across versions, whose lines differ
+    change: str
+    comment: str  # in the new script; the measured trade-off is added below it
+    stake: Stake
+
+    @property
+    def candidate(self) -> Candidate:
+        return dataclasses.replace(self.parent, source=Source(self.parent.source).edited(self.edits))
+
+    def joined(self, other: "Proposal", variant: str) -> "Proposal | None":
+        """Both changes at once, unless they touch the same text."""
+        if overlap(self.edits, other.edits):
+            return None
+        edits, change = tuple(dict.fromkeys(self.edits + other.edits)), f"{self.change}, and {other.change}"
+        return dataclasses.replace(self, edits=edits, variant=f"with {variant}", place=self.place + other.place, change=change)
+
+    @classmethod
+    def of(
+        cls, patch: Patch, at: ast.expr | ast.stmt, change: str, comment: str, stake: Stake, variant: str = ""
+    ) -> "Proposal":
+        place = ast.unparse(at).partition("\n")[0]
+        return cls(patch.program.candidate, tuple(patch.edits), variant, at.lineno, place, change, comment, stake)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    summary: str
+    tradeoff: str
+    find: Callable[[Program], Sequence[ast.expr | ast.stmt]]  # places, from the source alone
+    rewrite: Callable[[Any, Evidence], Iterable[Proposal]]  # one of them, where the profile agrees
+    enablers: tuple[str, ...] = ()  # rules that may win only together with this one
+    needs_jax: bool = True
+
+    @property
+    def manual(self) -> str:
+        return inspect.getdoc(sys.modules[self.rewrite.__module__]) or ""
+
+    def propose(self, evidence: Evidence) -> Iterator[Proposal | Obstacle]:
+        for place in self.find(evidence.program) if evidence.on_jax or not self.needs_jax else []:
+            try:
+                yield from self.rewrite(place, evidence)
+            except Declined as declined:
+                yield Obstacle(place.lineno, str(declined))

@@ -1,0 +1,172 @@
+"""Which variable a name means, where it is bound, and what code can reach through it."""
+
+import ast
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from .program import COMPREHENSIONS, Program, walk
+
+_MUTATORS = frozenset(
+    "append extend insert pop remove clear sort reverse add discard setdefault popitem fill put resize".split()
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A name in a scope. With no scope, that attribute of any object: `self.x` may be `model.x`."""
+
+    scope: ast.AST | None
+    name: str
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+        return node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, ast.arg):
+        return node.arg
+    return node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) else None
+
+
+class Variables:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.bindings: dict[Variable, list[ast.AST]] = defaultdict(list)
+        self.shared: dict[ast.AST, set[str]] = defaultdict(set)  # declared global or nonlocal
+        for node in ast.walk(program.tree):
+            if isinstance(node, ast.Global | ast.Nonlocal):
+                self.shared[program.function_of(node)].update(node.names)
+        bound = [(node, name) for node in ast.walk(program.tree) if (name := _bound_name(node))]
+        self.locals = {Variable(scope, name) for node, name in bound if name not in self.shared[scope := self._scope(node)]}
+        for node, name in bound:
+            self.bindings[self.resolve(name, node)].append(node)
+            if isinstance(self._scope(node), ast.ClassDef):
+                self.bindings[Variable(None, name)].append(node)
+        for attribute in walk(program.tree, ast.Attribute):
+            if not isinstance(attribute.ctx, ast.Load):
+                self.bindings[Variable(None, attribute.attr)].append(attribute)
+
+    def _scopes(self, node: ast.AST) -> Iterator[ast.AST]:
+        inner, is_parameter = node, isinstance(node, ast.arg)
+        for outer in self.program.ancestors(node):
+            if isinstance(outer, ast.FunctionDef | ast.ClassDef):
+                if inner in outer.body or is_parameter:
+                    is_parameter = False
+                    yield outer
+            elif isinstance(outer, (ast.Lambda, ast.Module, *COMPREHENSIONS)):
+                yield outer
+            inner = outer
+
+    def _scope(self, node: ast.AST) -> ast.AST:
+        return next(self._scopes(node))
+
+    def resolve(self, name: str, at: ast.AST) -> Variable:
+        for depth, scope in enumerate(self._scopes(at)):
+            if Variable(scope, name) in self.locals and not (depth and isinstance(scope, ast.ClassDef)):
+                return Variable(scope, name)
+        return Variable(self.program.tree, name)
+
+    def of(self, node: ast.AST) -> Variable | None:
+        """The variable that holds `x`, `x[i]` or `a.x`."""
+        while isinstance(node, ast.Subscript):
+            node = node.value
+        if isinstance(node, ast.Attribute):
+            return None if self.program.qualified(node) else Variable(None, node.attr)
+        return self.resolve(node.id, node) if isinstance(node, ast.Name) else None
+
+    def read_by(self, trees: Iterable[ast.AST]) -> dict[Variable, ast.expr]:
+        """The variables from outside that some code reads, each with its first use."""
+        trees = list(trees)
+        found: dict[Variable, ast.expr] = {}
+        for node in walk(trees, ast.expr):
+            if isinstance(node, ast.Name | ast.Attribute) and (variable := self.of(node)):
+                reads = isinstance(node.ctx, ast.Load) or isinstance(self.program.parents[node], ast.AugAssign)
+                if reads and self._is_outside(variable, trees):
+                    found.setdefault(variable, node)
+        return found
+
+    def written_by(self, trees: Iterable[ast.AST]) -> set[Variable]:
+        """The variables from outside that some code binds or changes."""
+        trees = list(trees)
+        found = set()
+        for node in walk(trees, ast.AST):
+            if name := _bound_name(node):
+                found.add(self.resolve(name, node))
+            elif variable := self._changed_by(node):
+                found.add(variable)
+        return {variable for variable in found if self._is_outside(variable, trees)}
+
+    def _changed_by(self, node: ast.AST) -> Variable | None:
+        if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            return self.of(node)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            # optax's `update` changes nothing and is assigned; a dictionary's stands alone.
+            alone = isinstance(self.program.parents[node], ast.Expr)
+            indexed = isinstance(node.func.value, ast.Subscript) and not alone  # as in x.at[i].add(1)
+            if (node.func.attr in _MUTATORS and not indexed) or (node.func.attr == "update" and alone):
+                return None if self.program.qualified(node.func) else self.of(node.func.value)
+        return None
+
+    def _is_outside(self, variable: Variable, trees: list[ast.AST]) -> bool:
+        return variable.scope is None or not any(self.program.contains(tree, variable.scope) for tree in trees)
+
+    def definitions(self, variable: Variable) -> list[ast.AST]:
+        """The functions that a variable may hold, and the expressions that may wrap one."""
+        found: list[ast.AST] = []
+        for binding in self.bindings.get(variable, []):
+            parent = self.program.parents[binding]
+            if isinstance(binding, ast.FunctionDef):
+                found.append(binding)
+            elif isinstance(binding, ast.ClassDef):
+                found += [x for x in binding.body if isinstance(x, ast.FunctionDef) and x.name.startswith("__")]
+            elif isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value:
+                found += self._callables_in(parent.value)
+        return found
+
+    def _callables_in(self, value: ast.expr) -> list[ast.AST]:
+        """In `jit(grad(f))` that is `f`; in `f(x)`, nothing unless `f` makes a function."""
+        if isinstance(value, ast.Lambda | ast.Name | ast.Attribute):
+            return [value]
+        if not isinstance(value, ast.Call):
+            return [x for child in getattr(value, "elts", []) for x in self._callables_in(child)]
+        variable = self.of(value.func)
+        makers = [x for x in self.bindings.get(variable, []) if isinstance(x, ast.FunctionDef)] if variable else []
+        made = [x for maker in makers for x in ast.walk(maker) if isinstance(x, ast.Lambda | ast.FunctionDef)]
+        passed = [x for argument in value.args for x in self._callables_in(argument)]
+        return [x for x in made if x not in makers] + [x for x in passed if self._may_be_function(x)]
+
+    def _may_be_function(self, node: ast.AST) -> bool:
+        variable = self.of(node)
+        bindings = self.bindings.get(variable, []) if variable else []
+        return variable is None or any(isinstance(x, ast.FunctionDef) or self.holds_wrapper(x) for x in bindings)
+
+    def holds_wrapper(self, binding: ast.AST) -> bool:
+        value = getattr(self.program.parents[binding], "value", None)
+        wrappers = ("jit", "grad", "vmap", "vvag", "partial", "jac", "checkpoint", "hessian")
+        wraps = isinstance(value, ast.Call) and any(word in ast.unparse(value.func) for word in wrappers)
+        return wraps or isinstance(value, ast.Lambda)
+
+    @functools.cache  # noqa: B019  (it lives as long as the analysis of one script)
+    def _called_from(self, tree: ast.AST) -> list[ast.AST]:
+        return [definition for variable in self.read_by([tree]) for definition in self.definitions(variable)]
+
+    def reach(self, trees: Iterable[ast.AST]) -> list[ast.AST]:
+        """Some code, and all the user's code that running it may run."""
+        found = dict.fromkeys(trees)
+        waiting = list(found)
+        while waiting:
+            new = [tree for tree in self._called_from(waiting.pop()) if tree not in found]
+            found |= dict.fromkeys(new)
+            waiting += new
+        return list(found)
+
+    def captured_by(self, trees: Iterable[ast.AST]) -> set[Variable]:
+        """What a jit of this code would freeze."""
+        return {variable for tree in self.reach(trees) for variable in self.read_by([tree])}
+
+    def changed_by(self, trees: Iterable[ast.AST]) -> set[Variable]:
+        """What running this code may bind or change."""
+        return {variable for tree in self.reach(trees) for variable in self.written_by([tree])}

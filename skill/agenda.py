@@ -1,0 +1,78 @@
+"""Chooses the next hypothesis: the one with the most at stake that has not been settled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..probes.timing import Goal
+from ..rewriters.evidence import Evidence
+from ..rewriters.program import Program
+from ..rewriters.rule import Obstacle, Proposal, Rule
+from .judge import Version
+from .results import Outcome
+
+# A smaller share of the objective could not be told from noise in a few runs.
+LEAST_SHARE = 0.12
+# One that lost on time is tried again once its share of what is left has grown this much.
+RETRY_GROWTH = 1.6
+
+
+@dataclass(frozen=True)
+class Lead:
+    rule: Rule
+    proposal: Proposal
+    share: float  # of the objective, that it might save
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.rule.name, self.proposal.place, self.proposal.variant
+
+
+def survey(version: Version, rules: Sequence[Rule], goal: Goal) -> tuple[list[Lead], list[tuple[Rule, Obstacle]]]:
+    """What the rules propose for a version, most promising first, and where they had to decline."""
+    evidence = Evidence(Program(version.candidate), version.trial.record)
+    leads, obstacles = [], []
+    for rule in rules:
+        for found in rule.propose(evidence):
+            if isinstance(found, Obstacle):
+                obstacles.append((rule, found))
+            else:
+                leads.append(Lead(rule, found, evidence.share(found.stake, goal)))
+    return sorted(leads, key=lambda lead: -lead.share), obstacles
+
+
+class Agenda:
+    def __init__(self, rules: Sequence[Rule], goal: Goal) -> None:
+        self.rules = rules
+        self.goal = goal
+        self.settled: dict[tuple[str, str, str], tuple[Outcome, float]] = {}
+        self.surveys: dict[str, list[Lead]] = {}
+
+    def leads(self, version: Version) -> list[Lead]:
+        digest = version.candidate.digest
+        if digest not in self.surveys:
+            self.surveys[digest] = survey(version, self.rules, self.goal)[0]
+        return self.surveys[digest]
+
+    def next(self, best: Version) -> Lead | None:
+        leads = sorted([*self.leads(best), *self._bundles(best)], key=lambda lead: -lead.share)
+        return next((lead for lead in leads if lead.share >= LEAST_SHARE and self._is_open(lead)), None)
+
+    def _bundles(self, best: Version) -> Iterator[Lead]:
+        """A change that lost alone, together with one that it enables: jit with scan."""
+        leads = self.leads(best)
+        for first in (lead for lead in leads if self.settled.get(lead.key, ("",))[0] == "reverted"):
+            for second in leads:
+                if first.rule.name in second.rule.enablers and not second.proposal.variant:
+                    if joined := first.proposal.joined(second.proposal, second.rule.name):
+                        yield Lead(first.rule, joined, first.share)
+
+    def settle(self, lead: Lead, outcome: Outcome) -> None:
+        self.settled[lead.key] = (outcome, lead.share)
+
+    def _is_open(self, lead: Lead) -> bool:
+        if lead.key in self.settled:
+            outcome, share = self.settled[lead.key]
+            return outcome == "reverted" and lead.share > RETRY_GROWTH * share
+        # What breaks one variant at a place breaks the others.
+        siblings = [outcome for key, (outcome, _) in self.settled.items() if key[:2] == lead.key[:2]]
+        return all(outcome in ("reverted", "kept") for outcome in siblings)

@@ -1,0 +1,160 @@
+"""`optimize`, `profile` and `compare`, for Python and for the command line."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import get_args
+
+from ..probes.candidate import Candidate
+from ..probes.diagnosis import diagnose, hot_calls, observe, why_unfinished
+from ..probes.errors import BudgetSpent, UsageError
+from ..probes.timing import Goal, Objective, Stopwatch, Unfinished
+from ..probes.trials import Runner
+from ..probes.verification import Verification, Verifier
+from ..rewriters.catalogue import RULES, chosen_rules
+from ..rewriters.rule import Rule
+from . import environment
+from .agenda import LEAST_SHARE, survey
+from .delivery import Outputs, sealed
+from .judge import Judge, Version
+from .report import render
+from .results import Advice, Comparison, Optimization, ProfileResult
+from .search import Search, hypothesis_of
+
+StrPath = str | os.PathLike[str]
+Progress = Callable[[str], None]
+
+DEFAULT_BUDGET = 600.0
+
+
+def _silent(_: str) -> None:
+    pass
+
+
+def _check(budget: float, objective: str = "total", calls: int | None = None, max_memory: int | None = None) -> None:
+    for name, value in (("--budget", budget), ("--calls", calls), ("--max-memory", max_memory)):
+        if value is not None and not 0 < value < math.inf:
+            raise UsageError(f"{name} must be a number above zero, and is {value}.")
+    if objective not in get_args(Objective):
+        raise UsageError(f"{objective!r} is no objective. Choose from {', '.join(get_args(Objective))}.")
+
+
+def _observed(runner: Runner, script: Candidate, say: Progress, deadline_share: float | None = None) -> Version:
+    say(f"Profiling {script.script.name}")
+    return Version(script, observe(runner, script, deadline_share), Verification("equal"))
+
+
+def _advice(version: Version, rules: Sequence[Rule], goal: Goal) -> list[Advice]:
+    obstacles = survey(version, rules, goal)[1]
+    return list(dict.fromkeys(Advice(rule.name, found.line, found.reason) for rule, found in obstacles))
+
+
+def profile(
+    script: StrPath,
+    args: Sequence[str] = (),
+    *,
+    budget: float = DEFAULT_BUDGET,
+    max_memory: int | None = None,
+    allow_network: bool = False,
+    progress: Progress = _silent,
+) -> ProfileResult:
+    """Run a script once, and say where its time and memory go. Nothing is written."""
+    _check(budget, max_memory=max_memory)
+    original = Candidate.read(Path(script))
+    with Runner.open(args, budget, allow_network) as runner:
+        version = _observed(runner, original, progress, deadline_share=1.0)
+    leads = [lead for lead in survey(version, RULES, Goal())[0] if lead.share >= LEAST_SHARE]
+    hypotheses = [hypothesis_of(lead, original, original) for lead in leads]
+    return ProfileResult(str(script), diagnose(version.trial, max_memory), hypotheses, _advice(version, RULES, Goal()))
+
+
+def compare(
+    original: StrPath,
+    candidate: StrPath,
+    args: Sequence[str] = (),
+    *,
+    timing: bool = True,
+    budget: float = DEFAULT_BUDGET,
+    calls: int | None = None,
+    allow_network: bool = False,
+    progress: Progress = _silent,
+) -> Comparison:
+    """Say whether two scripts give the same results and, if so, which is faster. Nothing is written."""
+    _check(budget, calls=calls)
+    ours, theirs = Candidate.read(Path(original)), Candidate.read(Path(candidate))
+    verification = Verification("unverified", "The budget ended before the verdict. Raise --budget.")
+    with Runner.open(args, budget, allow_network) as runner:
+        first = _observed(runner, ours, progress).trial
+        if not first.finished:
+            return Comparison.of(Verification("unverified", why_unfinished(first)), None)
+        verifier = Verifier(runner, ours, first)
+        try:
+            progress("Comparing results")
+            verification, _ = verifier.verify(theirs, suspicious=True)
+            if not timing or verification.verdict != "equal":
+                return Comparison.of(verification, None)
+            progress("Timing both in turn")
+            stopwatch = Stopwatch(runner, verifier.caps_for, math.inf)
+            return Comparison.of(verification, stopwatch.compare(ours, theirs, Goal("total", calls, hot_calls(first.record))))
+        except BudgetSpent:
+            return Comparison.of(verification, None, verification.reason or "The budget ended before the timing.")
+        except Unfinished as stop:
+            return Comparison.of(verification, None, f"A timed run did not finish: {stop}")
+
+
+def optimize(
+    script: StrPath,
+    args: Sequence[str] = (),
+    *,
+    budget: float = DEFAULT_BUDGET,
+    objective: Objective = "total",
+    calls: int | None = None,
+    max_memory: int | None = None,
+    only: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    isolate: bool = False,
+    force: bool = False,
+    allow_network: bool = False,
+    progress: Progress = _silent,
+) -> Optimization:
+    """Write NAME_report.md beside a script and, if a verified version is better, NAME_optimized.py."""
+    _check(budget, objective, calls, max_memory)
+    rules = chosen_rules(only, skip)
+    original = Candidate.read(Path(script))
+    outputs = Outputs(Path(script), force)
+    outputs.check()
+    with Runner.open(args, budget, allow_network) as runner:
+        first = _observed(runner, original, progress)
+        goal = Goal(objective, calls, hot_calls(first.trial.record))
+        search = Search(runner, Judge(runner, first, goal, max_memory), rules, goal, progress)
+        if first.trial.finished:
+            search.run(isolate)
+        delivered = search.delivered if search.kept else None
+        result = Optimization(
+            **vars(Comparison.of(_final_verification(search), search.measurement, search.note)),
+            script=str(script),
+            optimized=str(outputs.optimized) if delivered else None,
+            report=str(outputs.report),
+            objective=objective,
+            confirmed=bool(delivered and search.confirmation),
+            search_seconds=runner.elapsed,
+            profile=diagnose(first.trial, max_memory),
+            attempts=search.attempts,
+            advice=_advice(first, rules, goal),
+            environment=environment.describe(first.trial.record.devices),
+        )
+        if delivered:
+            outputs.write(outputs.optimized, delivered.source, like=original.script)
+        report = render(result, original, delivered, stale=not delivered and outputs.optimized.exists())
+        outputs.write(outputs.report, sealed(report.encode(errors="backslashreplace"), "<!-- {} -->"), like=original.script)
+    return result
+
+
+def _final_verification(search: Search) -> Verification:
+    if not search.original.trial.finished:
+        return Verification("unverified", why_unfinished(search.original.trial))
+    if search.kept:
+        return search.best.verification
+    doubts = [attempt.reason for attempt in search.attempts if attempt.outcome == "unverified"]
+    return Verification("unverified", doubts[0]) if doubts else Verification("equal")

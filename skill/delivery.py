@@ -1,0 +1,77 @@
+"""Writes the outputs beside the script, and never over something that the user has edited."""
+
+import dataclasses
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..probes.candidate import Candidate
+from ..probes.errors import UsageError
+from ..probes.timing import Measurement
+from ..rewriters.rule import Proposal
+from ..rewriters.source import Source
+
+_SEAL = re.compile(rb"(?m)^(?:#|<!--) Written by tc-optimize, checksum (\w{12})(?: -->)?\s*\Z")
+
+
+def _checksum(content: bytes) -> str:
+    # Git and editors change line ends without anybody's editing.
+    return hashlib.sha256(b"\n".join(content.splitlines())).hexdigest()[:12]
+
+
+def sealed(content: bytes, form: str = "# {}", newline: str = "\n") -> bytes:
+    """With a last line by which a later run can tell that nobody has edited the file."""
+    content = _SEAL.sub(b"", content).rstrip(b"\r\n") + 2 * newline.encode()
+    return content + (form.format(f"Written by tc-optimize, checksum {_checksum(content)}") + newline).encode()
+
+
+def is_unedited(content: bytes) -> bool:
+    seal = _SEAL.search(content)
+    return seal is not None and seal[1].decode() == _checksum(content[: seal.start()])
+
+
+def finished_script(best: Candidate, changes: Sequence[tuple[Proposal, Measurement]]) -> Candidate:
+    """The best version, with each change's measured trade-off added to its comment."""
+    source = Source(best.source)
+    text = source.text
+    for proposal, measured in changes:
+        ratios = f"staging {measured.staging.estimate:.1f}x, steady state {measured.steady.estimate:.1f}x"
+        line = re.compile(rf"(?m)^([ \t]*){re.escape(proposal.comment)}(?=\r?\n)(?!\s*# Measured)")
+        text = line.sub(rf"\g<0>{source.newline}\1# Measured gain: {ratios}.", text, count=1)
+    return dataclasses.replace(best, source=sealed(text.encode(source.encoding), newline=source.newline))
+
+
+class Outputs:
+    def __init__(self, script: Path, force: bool) -> None:
+        self.optimized = script.with_name(f"{script.stem}_optimized.py")
+        self.report = script.with_name(f"{script.stem}_report.md")
+        self.force = force
+
+    def check(self) -> None:
+        """Fail before the search, not after it."""
+        folder = self.report.parent
+        if not os.access(folder, os.W_OK):
+            raise UsageError(f"{folder} is read-only, and the outputs go beside the script. Copy it elsewhere.")
+        for path in (self.optimized, self.report):
+            self._check(path)
+
+    def _check(self, path: Path) -> None:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder, and an output needs that name. Rename it.")
+        if path.exists() and not self.force and not is_unedited(path.read_bytes()):
+            raise UsageError(f"{path} has edits that would be lost. Rename it, or pass --force to replace it.")
+
+    def write(self, path: Path, content: bytes, like: Path) -> None:
+        """Whole or not at all, and no more readable than the script `like`."""
+        self._check(path)
+        try:
+            with tempfile.TemporaryDirectory(prefix=".tc-optimize-", dir=path.parent) as folder:
+                draft = Path(folder, "draft")
+                draft.write_bytes(content)
+                draft.chmod(like.stat().st_mode & (0o777 if path.suffix == ".py" else 0o666) | 0o200)
+                draft.replace(path)
+        except OSError as error:
+            raise UsageError(f"{path} cannot be written: {error.strerror}. Make room, and run again.") from error

@@ -1,0 +1,79 @@
+"""Puts one candidate to the test against the best version so far."""
+
+from dataclasses import dataclass
+
+from ..probes.candidate import Candidate
+from ..probes.timing import Goal, Measurement, Stopwatch, Unfinished
+from ..probes.trials import Runner, Trial
+from ..probes.verification import PATIENCE, PATIENCE_SECONDS, Verification, Verifier
+from .results import Outcome
+
+# A candidate that has run this many times as long as the best version has lost.
+LOST_AFTER = 1.3
+
+
+@dataclass(frozen=True)
+class Version:
+    """A verified version of the script."""
+
+    candidate: Candidate
+    trial: Trial  # its observed run
+    verification: Verification
+
+
+@dataclass(frozen=True)
+class Ruling:
+    outcome: Outcome
+    reason: str
+    measurement: Measurement | None = None
+    version: Version | None = None  # if it is kept
+
+
+class Judge:
+    def __init__(self, runner: Runner, original: Version, goal: Goal, max_memory: int | None) -> None:
+        self.original = original
+        self.goal = goal
+        self.max_memory = max_memory
+        self.verifier = Verifier(runner, original.candidate, original.trial)
+        self.longest = PATIENCE * original.trial.seconds + PATIENCE_SECONDS
+        self.stopwatch = Stopwatch(runner, self.verifier.caps_for, self.longest)
+
+    def rule_on(self, candidate: Candidate, best: Version) -> Ruling:
+        """Time it once, since most losers show at once; then verify; then time until it is clear."""
+        if doubt := self.verifier.doubt(candidate):
+            return Ruling("unverified", doubt)
+        try:
+            self.stopwatch.pool(candidate).append(self.stopwatch.time(candidate, self._limit(best), self.max_memory))
+            goal = self._goal(best)
+            glance = self.stopwatch.glance(best.candidate, candidate, goal)
+            if glance.is_hopeless:
+                return self._reverted(glance)
+            verification, trial = self.verifier.verify(candidate)
+            if verification.verdict != "equal":
+                return Ruling(verification.verdict, verification.reason, glance)
+            measurement = self.stopwatch.compare(best.candidate, candidate, goal)
+        except Unfinished as stop:
+            return self._stopped(stop.trial)
+        if trial is None or not measurement.gain.is_gain:
+            return self._reverted(measurement)
+        return Ruling("kept", f"{measurement.gain} by {goal.objective}", measurement, Version(candidate, trial, verification))
+
+    def _goal(self, best: Version) -> Goal:
+        """While the best version is over the limit on memory, one that fits is worth its time."""
+        return Goal("memory") if self.max_memory and best.trial.peak_bytes > self.max_memory else self.goal
+
+    def _limit(self, best: Version) -> float:
+        # Only where the whole time is what counts does a long run mean a loss.
+        plain = self._goal(best).objective == "total" and not self.goal.calls and not best.trial.record.cut
+        return LOST_AFTER * best.trial.seconds if plain else self.longest
+
+    def _reverted(self, measurement: Measurement) -> Ruling:
+        gain = measurement.gain
+        reason = f"worse: {gain}" if gain.is_loss else f"no gain beyond the noise: {gain}"
+        return Ruling("reverted", reason, measurement)
+
+    def _stopped(self, trial: Trial) -> Ruling:
+        record = trial.record
+        if record.ending == "deadline":
+            return Ruling("reverted", f"slower: stopped after {trial.seconds:.0f} s, {record.message}")
+        return Ruling("reverted" if record.ending == "memory" else "failed", record.message.splitlines()[0])

@@ -1,0 +1,47 @@
+"""Renders NAME_report.md."""
+
+import difflib
+import re
+from pathlib import Path
+
+import jinja2
+
+from ..probes.candidate import Candidate
+from ..rewriters.catalogue import RULES
+from ..rewriters.source import Source
+from . import wording
+from .results import Optimization
+
+
+def _text(value: object) -> str:
+    """Whatever the user wrote stays text on one line, also in a table."""
+    return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(str(value).split()))
+
+
+def _fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code.rstrip()}\n{fence}"
+
+
+def render(result: Optimization, original: Candidate, delivered: Candidate | None, stale: bool) -> str:
+    """`stale`: an optimized file of an earlier run lies beside the script."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"text": _text, "fenced": _fenced, "duration": wording.duration, "size": wording.size}
+    before, after = (Source(version.source).plain_lines for version in (original, delivered or original))
+    return templates.get_template("report.md.jinja").render(
+        result=result,
+        profile=result.profile,
+        name=original.script.name,
+        optimized_name=Path(result.optimized or "").name,
+        source_lines=before,
+        stale=stale,
+        wording=wording,
+        tradeoffs={rule.name: rule.tradeoff for rule in RULES},
+        code="\n".join(after),
+        diff="\n".join(difflib.unified_diff(before, after, "original", "optimized", lineterm="")),
+    )

@@ -1,0 +1,82 @@
+"""What the commands return. `--json` prints these, so a field is never renamed or removed."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..probes.diagnosis import Profile
+from ..probes.timing import Measurement
+from ..probes.verification import Verdict, Verification
+
+Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    rule: str
+    variant: str
+    line: int  # in the user's script
+    change: str
+
+
+@dataclass(frozen=True)
+class Attempt:
+    hypothesis: Hypothesis
+    outcome: Outcome
+    reason: str
+    measurement: Measurement | None = None  # against the best version before it
+    isolated: Measurement | None = None  # alone against the original
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A place that a rule found and could not rewrite safely."""
+
+    rule: str
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class ProfileResult:
+    script: str
+    profile: Profile
+    hypotheses: list[Hypothesis]
+    advice: list[Advice]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: Verdict
+    faster: bool
+    speedup: float | None
+    projected: bool
+    reason: str
+    verification: Verification | None
+    measurement: Measurement | None
+
+    @classmethod
+    def of(cls, verification: Verification, measurement: Measurement | None, reason: str = "") -> "Comparison":
+        equal = verification.verdict == "equal"
+        return cls(
+            verdict=verification.verdict,
+            faster=equal and measurement is not None and measurement.total.is_gain,
+            speedup=measurement.total.estimate if measurement else None,
+            projected=measurement is None or measurement.before.projected or measurement.after.projected,
+            reason=reason or verification.reason,
+            verification=verification,
+            measurement=measurement,
+        )
+
+
+@dataclass(frozen=True)
+class Optimization(Comparison):
+    script: str
+    optimized: str | None
+    report: str
+    objective: str
+    confirmed: bool  # the figures come from new runs of the very file delivered
+    search_seconds: float
+    profile: Profile
+    attempts: list[Attempt] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)

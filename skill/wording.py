@@ -1,0 +1,53 @@
+"""Figures and verdicts in words, alike in the report and on the terminal."""
+
+from ..probes.timing import Measurement
+from .results import Comparison, Optimization
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.1:
+        return f"{seconds * 1000:.2g} ms"
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 3 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def rows(measured: Measurement) -> list[tuple[str, str, str, str]]:
+    """What, before, after, and their ratio."""
+    before, after = measured.before, measured.after
+    return [
+        ("Whole run", duration(before.total), duration(after.total), str(measured.total)),
+        ("Staging", duration(before.staging), duration(after.staging), str(measured.staging)),
+        ("Steady state", duration(before.steady), duration(after.steady), str(measured.steady)),
+        ("Peak memory", size(before.memory), size(after.memory), str(measured.memory)),
+    ]
+
+
+def break_even(measured: Measurement) -> str:
+    if measured.break_even_calls is None:
+        return ""
+    if measured.after.staging > measured.before.staging:
+        return f"It stages longer and runs faster, and so pays from {measured.break_even_calls:,} calls on."
+    return f"It stages faster and runs slower, and so pays up to {measured.break_even_calls:,} calls."
+
+
+def headline(result: Comparison) -> str:
+    measured = result.measurement
+    if result.verdict != "equal":
+        return "The results differ." if result.verdict == "different" else "The results could not be verified."
+    if isinstance(result, Optimization) and not result.optimized:
+        return "No change was measurably better, so the script stays as it is."
+    if measured is None:
+        return "The results are the same."
+    times = f"{duration(measured.before.total)} to {duration(measured.after.total)}"
+    times += ", projected from shortened loops" if result.projected else ""
+    if result.faster:
+        return f"{measured.total.estimate:.1f}x faster ({times}), with the same results."
+    if isinstance(result, Optimization):
+        return f"Better by the chosen objective, {measured.gain}, with the same results. The whole run goes from {times}."
+    return f"The results are the same, and the candidate is not measurably faster ({times})."
