@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .errors import UsageError
@@ -15,6 +15,7 @@ LARGEST_SCRIPT_BYTES = 1_000_000
 class Candidate:
     script: Path  # where it runs from: its __file__, and the folder of its modules and data
     source: bytes
+    files: dict[str, bytes] = field(default_factory=dict)  # modules that it brings, by relative path
 
     @property
     def digest(self) -> str:

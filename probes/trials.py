@@ -21,7 +21,7 @@ from pydantic import TypeAdapter
 from .candidate import Candidate
 from .errors import BudgetSpent
 from .harness import launch
-from .harness.records import RECORD_FILE, Plan, Record
+from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
 
 POLL_SECONDS = 0.01
 MEMORY_POLL_SECONDS = 0.25
@@ -185,6 +185,9 @@ class Runner:
         folder = self.scratch / str(self.count)
         (folder / "tmp").mkdir(parents=True)
         (folder / "source").write_bytes(job.candidate.source)
+        for name, content in job.candidate.files.items():
+            (folder / MODULES_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / MODULES_FOLDER / name).write_bytes(content)
         script = str(job.candidate.script)
         plan = Plan(
             script=script,

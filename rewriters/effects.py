@@ -37,13 +37,9 @@ def side_effect(variables: Variables, trees: Iterable[ast.AST]) -> str:
         if name in _OUTPUT or name == "next" or program.qualified(call.func).startswith("time."):
             return f"line {call.lineno} calls {name}, and would call it only once"
     for tree in reached:
-        if tree not in given and (changed := variables.written_by([tree]) - _own_name(variables, tree)):
+        if tree not in given and (changed := variables.changed_by_calling(tree)):
             return f"{getattr(tree, 'name', 'a function')} changes {min(x.name for x in changed)}, and would do so only once"
     return ""
-
-
-def _own_name(variables: Variables, tree: ast.AST) -> set[object]:
-    return {variables.resolve(tree.name, tree)} if isinstance(tree, ast.FunctionDef) else set()
 
 
 def leaves_jax(program: Program, call: ast.Call) -> bool:

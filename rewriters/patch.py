@@ -3,13 +3,17 @@
 import ast
 import itertools
 import re
-from pathlib import Path
+from collections.abc import Callable
 
+from .cargo import KERNELS, files_for, folder_for
 from .program import HELPER_MARK, Program, walk
 from .source import Edit, Located, Source, indented
 
-KERNELS = Path(__file__).with_name("kernels")
 _USUAL_NAMES = {"numpy": "np", "jax.numpy": "jnp", "tensorcircuit": "tc"}
+
+
+def _named(name: str, known: str) -> str:
+    return name if known == name else f"{name} as {known}"
 
 
 class Declined(Exception):
@@ -25,6 +29,7 @@ class Patch:
         self.edits: list[Edit] = []
         self.taken = set(program.names)
         self.modules: dict[str, str] = {}
+        self.files: dict[str, bytes] = {}
 
     def fresh(self, wanted: str) -> str:
         options = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
@@ -43,7 +48,10 @@ class Patch:
     def replace_statement(self, statement: ast.stmt, text: str) -> None:
         """With no text, remove it."""
         lines = indented(text, self.source.indentation(statement)) + "\n" if text else ""
-        self.edits.append(Edit(*self._span(statement), lines))
+        start, stop = self._span(statement)
+        if not text and re.search(r"(:|\n)[ \t\r]*\n\Z", self.source.text[:start]):
+            stop += len(re.match(r"(?:[ \t\r]*\n)*", self.source.text[stop:])[0])  # type: ignore[index]
+        self.edits.append(Edit(start, stop, lines))
 
     def insert_before(self, statement: ast.stmt, text: str) -> None:
         start, indentation = self._span(statement)[0], self.source.indentation(statement)
@@ -58,60 +66,66 @@ class Patch:
     def function(self, header: str, *body: str) -> str:
         return "\n".join([header, *(indented(part, self.program.indent) for part in body if part)])
 
-    def module(self, name: str) -> str:
-        """What to call a module, which is imported if the script has not."""
+    @property
+    def _imports(self) -> list[ast.stmt]:
         earlier = self.program.tree.body[: self.program.tree.body.index(self.anchor)]
-        imports = [statement for statement in earlier if isinstance(statement, ast.Import | ast.ImportFrom)]
-        for alias in walk(imports, ast.alias):
+        return [statement for statement in earlier if isinstance(statement, ast.Import | ast.ImportFrom)]
+
+    def _add_import(self, text: str) -> None:
+        # Not before TensorCircuit's own import: scripts set os.environ above that.
+        after = [x for x in self._imports if "tensorcircuit" in ast.unparse(x)][-1:] or self._imports[-1:]
+        start = self.source.span(after[0])[1] if after else self._span(self.anchor)[0]
+        self.edits.append(Edit(start, start, text + "\n"))
+
+    def _imported(self, name: str, usual: str, statement: Callable[[str], str]) -> str:
+        for alias in walk(self._imports, ast.alias):
             known = alias.asname or alias.name
             rebound = any(x.id == known and isinstance(x.ctx, ast.Store) for x in walk(self.program.tree, ast.Name))
             if self.program.imports.get(known) == name and not rebound:
                 return known
         if name not in self.modules:
-            usual = _USUAL_NAMES.get(name, name)
-            known = self.modules[name] = usual if self.program.imports.get(usual) == name else self.fresh(usual)
-            # Not before TensorCircuit's own import: scripts set os.environ above that.
-            after = [x for x in imports if "tensorcircuit" in ast.unparse(x)][:1] or imports[-1:]
-            start = self.source.span(after[0])[1] if after else self._span(self.anchor)[0]
-            self.edits.append(Edit(start, start, f"import {name}{f' as {known}' * (known != name)}\n"))
+            self.modules[name] = usual if self.program.imports.get(usual) == name else self.fresh(usual)
+            self._add_import(statement(self.modules[name]))
         return self.modules[name]
 
-    def inline(self, *kernels: str) -> dict[str, str]:
-        """Copy the definitions of files in `kernels/` into the script. Returns the names that they have there."""
-        names: dict[str, str] = {}
-        for kernel in kernels:
-            source = Source((KERNELS / f"{kernel}.py").read_bytes())
-            tree = ast.parse(source.text)
-            definitions = [x for x in tree.body if isinstance(x, ast.FunctionDef | ast.ClassDef)]
-            for alias in walk([x for x in tree.body if isinstance(x, ast.Import)], ast.alias):
-                names[alias.asname or alias.name] = self.module(alias.name)
-            present = self._helpers()
-            marks = {x: f"{ast.get_docstring(x)}" for x in definitions}
-            names |= {x.name: present.get(marks[x]) or self.fresh(x.name) for x in definitions}
-            texts = [self._plain(source, x, names) for x in definitions if marks[x] not in present]
-            if texts:
-                self.insert_before(self.anchor, "\n\n\n".join(texts))
-        return names
+    def module(self, name: str) -> str:
+        """What to call a module, which is imported if the script has not."""
+        return self._imported(name, _USUAL_NAMES.get(name, name), lambda known: f"import {_named(name, known)}")
+
+    def kernel(self, file: str, name: str, usual: str = "") -> str:
+        """What to call a definition in `kernels/`, whose files go into a folder beside the script."""
+        package = folder_for(self.program.candidate.script)
+        self.files |= {f"{package}/{path}": content for path, content in files_for(file).items()}
+        module = f"{package}.{file}"
+        return self._imported(f"{module}.{name}", usual or name, lambda known: f"from {module} import {_named(name, known)}")
+
+    def inline(self, file: str) -> str:
+        """Copy the one function of a short file in `kernels/` into the script, and return its name there."""
+        source = Source((KERNELS / f"{file}.py").read_bytes())
+        *imports, function = ast.parse(source.text).body
+        assert isinstance(function, ast.FunctionDef)
+        if present := self._helpers().get(ast.get_docstring(function) or ""):
+            return present
+        aliases = walk([statement for statement in imports if isinstance(statement, ast.Import)], ast.alias)
+        names = {alias.asname or alias.name: self.module(alias.name) for alias in aliases}
+        names[function.name] = self.fresh(function.name)
+        self.insert_before(self.anchor, self._plain(source, function, names))
+        return names[function.name]
 
     def _helpers(self) -> dict[str, str]:
         """Those already in the script, by their docstrings."""
-        definitions = [x for x in self.program.tree.body if isinstance(x, ast.FunctionDef | ast.ClassDef)]
+        definitions = [x for x in self.program.tree.body if isinstance(x, ast.FunctionDef)]
         texts = {x.name: ast.get_docstring(x) or "" for x in definitions}
         return {text.removesuffix(HELPER_MARK).strip(): name for name, text in texts.items() if HELPER_MARK in text}
 
-    def _plain(self, source: Source, definition: ast.FunctionDef | ast.ClassDef, names: dict[str, str]) -> str:
+    def _plain(self, source: Source, definition: ast.FunctionDef, names: dict[str, str]) -> str:
         """Without annotations, marked as added, and in the script's names and indentation."""
         edits = [source.replacing(x, names[x.id]) for x in walk(definition, ast.Name) if x.id in names]
-        for argument in walk(definition, ast.arg):
-            if argument.annotation:
-                default = 3 * source.text.startswith(" = ", source.stop(argument))
-                edits.append(Edit(source.start(argument), source.stop(argument) + default, argument.arg + "=" * bool(default)))
+        edits += [source.replacing(argument, argument.arg) for argument in walk(definition, ast.arg)]
         for function in walk(definition, ast.FunctionDef):
             if function.returns:
                 edits.append(Edit(source.start(function.returns) - len(" -> "), source.stop(function.returns), ""))
         end = source.stop(definition.body[0]) - len('"""')
-        one_line = definition.body[0].lineno == definition.body[0].end_lineno
-        edits.append(Edit(end, end, f" {HELPER_MARK}" if one_line else f"{HELPER_MARK}\n    "))
-        text = source.block([definition], edits)
-        text = re.sub(rf"(?m)^(def|class) {definition.name}\b", rf"\1 {names[definition.name]}", text)
+        edits.append(Edit(end, end, f"\n\n    {HELPER_MARK}\n    "))
+        text = source.block([definition], edits).replace(f"def {definition.name}(", f"def {names[definition.name]}(")
         return re.sub(r"(?m)^(?:    )+", lambda match: self.program.indent * (len(match[0]) // 4), text)

@@ -97,9 +97,9 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     proposals = []
     for variant in (name for name, most in MOST_QUBITS.items() if int(width) <= most):
         patch = Patch(program, first)
-        names = patch.inline("pauli_terms", f"pauli_{variant}")
-        patch.edits += [patch.source.replacing(term, _symbol(patch, term, names["pauli"])) for term in terms]
-        flow.settle(patch, f"{names['expectation_of']}({circuit}, ", ")")
+        measure, pauli = patch.kernel(f"pauli_{variant}", "expectation_of"), patch.kernel("pauli_terms", "pauli")
+        patch.edits += [patch.source.replacing(term, _symbol(patch, term, pauli)) for term in terms]
+        flow.settle(patch, f"{measure}({circuit}, ", ")")
         comment = "# The Pauli terms are collected, and measured as one operator."
         patch.insert_before(flow.region[0], comment)
         # The second variant is worth a trial only where much is at stake.

@@ -19,6 +19,7 @@ from .source import Edit, Source, overlap
 class Proposal:
     parent: Candidate
     edits: tuple[Edit, ...]
+    files: dict[str, bytes]
     variant: str
     line: int
     place: str  # names the place across versions, whose lines differ
@@ -28,21 +29,21 @@ class Proposal:
 
     @property
     def candidate(self) -> Candidate:
-        return dataclasses.replace(self.parent, source=Source(self.parent.source).edited(self.edits))
+        return Candidate(self.parent.script, Source(self.parent.source).edited(self.edits), self.parent.files | self.files)
 
     def joined(self, other: "Proposal", variant: str) -> "Proposal | None":
         """Both changes at once, unless they touch the same text."""
         if overlap(self.edits, other.edits):
             return None
         edits, change = tuple(dict.fromkeys(self.edits + other.edits)), f"{self.change}, and {other.change}"
-        return dataclasses.replace(self, edits=edits, variant=f"with {variant}", place=self.place + other.place, change=change)
+        return dataclasses.replace(self, edits=edits, files=self.files | other.files, variant=f"with {variant}", place=self.place + other.place, change=change)
 
     @classmethod
     def of(
         cls, patch: Patch, at: ast.expr | ast.stmt, change: str, comment: str, stake: Stake, variant: str = ""
     ) -> "Proposal":
         place = ast.unparse(at).partition("\n")[0]
-        return cls(patch.program.candidate, tuple(patch.edits), variant, at.lineno, place, change, comment, stake)
+        return cls(patch.program.candidate, tuple(patch.edits), patch.files, variant, at.lineno, place, change, comment, stake)
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,8 @@ def _scanned(patch: Patch, head: ast.expr, facts: LoopFacts) -> str:
         return f"{jnp}.arange({', '.join(map(patch.source.code, arguments))})"
     if is_call_of(head, "zip"):
         return f"({', '.join(_scanned(patch, argument, facts) for argument in arguments)})"
-    if is_call_of(head, "enumerate") and len(arguments) == 1 and dotted(arguments[0]):
-        return f"({jnp}.arange(len({dotted(arguments[0])})), {_scanned(patch, arguments[0], facts)})"
+    if is_call_of(head, "enumerate") and len(arguments) == 1 and not is_call_of(arguments[0], "zip"):
+        return f"({jnp}.arange(len({patch.source.code(arguments[0])})), {_scanned(patch, arguments[0], facts)})"
     kind = facts.variables.get(dotted(head) or "", Kind("array"))
     if kind.name not in ("array", "numpy", "sequence"):
         raise Declined(f"{dotted(head)} is no array to scan over")
@@ -136,9 +136,9 @@ def rewrite(loop: ast.For, evidence: Evidence) -> list[Proposal]:
     program, facts = evidence.program, evidence.loop(loop.iter)
     if facts is None or not facts.gates or (facts.total or 0) < 2 or not (facts.staged or facts.traced or facts.entries > 1):
         return []
-    circuit = _circuit(loop, facts, evidence)
     # Loops over qubits are not uniform, and are no layers.
-    if circuit is None or not facts.uniform or any(x.scope is None for x in evidence.variables.written_by([loop])):
+    circuit = _circuit(loop, facts, evidence) if facts.uniform else None
+    if circuit is None or any(x.scope is None for x in evidence.variables.written_by([loop])):
         return []
     if problem := side_effect(evidence.variables, loop.body) or "the loop can end early" * jumps(loop.body):
         raise Declined(problem)

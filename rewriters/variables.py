@@ -169,4 +169,9 @@ class Variables:
 
     def changed_by(self, trees: Iterable[ast.AST]) -> set[Variable]:
         """What running this code may bind or change."""
-        return {variable for tree in self.reach(trees) for variable in self.written_by([tree])}
+        given = list(trees)
+        return self.written_by(given).union(*map(self.changed_by_calling, self.reach(given)[len(given) :]))
+
+    def changed_by_calling(self, function: ast.AST) -> set[Variable]:
+        body = function.body if isinstance(function, ast.FunctionDef) else [function]
+        return {variable for variable in self.written_by(body) if self._is_outside(variable, [function])}

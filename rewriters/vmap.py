@@ -128,7 +128,7 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
         rows = patch.fresh("rows")
         lines += [f"{rows} = []", patch.function(f"{header}:", source.block(prepared), f"{rows}.append({row})")]
     size = max(2, min(LARGEST_BATCH, trips.total or 0, BATCH_AMPLITUDES >> (facts.qubits or evidence.record.circuits.qubits)))
-    helper = patch.inline("batches")["in_batches"]
+    helper = patch.inline("batches")
     lines.append(f"{results} = {helper}(lambda {', '.join(dict.fromkeys(names))}: {single}, {rows}, {size})")
     patch.insert_before(program.statement_of(loop), "\n".join(lines))
     patch.replace(call, f"next({results})")

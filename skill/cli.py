@@ -90,9 +90,9 @@ def _list_rules(name: str | None, as_json: bool) -> int:
 
 
 def _run(words: list[str], script_args: list[str], as_json: bool) -> int:
+    words = [word for word in words if word != "--json"]
     command = words.pop(0) if words[:1] in (["profile"], ["compare"], ["rules"]) else "optimize"
     options = vars(_parser(command).parse_args(words))
-    options.pop("json", None)
     if command == "rules":
         return _list_rules(options.get("name"), as_json)
 

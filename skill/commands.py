@@ -16,7 +16,7 @@ from ..rewriters.catalogue import RULES, chosen_rules
 from ..rewriters.rule import Rule
 from . import environment
 from .agenda import LEAST_SHARE, survey
-from .delivery import Outputs, sealed
+from .delivery import Outputs
 from .judge import Judge, Version
 from .report import render
 from .results import Advice, Comparison, Optimization, ProfileResult
@@ -144,10 +144,8 @@ def optimize(
             advice=_advice(first, rules, goal),
             environment=environment.describe(first.trial.record.devices),
         )
-        if delivered:
-            outputs.write(outputs.optimized, delivered.source, like=original.script)
-        report = render(result, original, delivered, stale=not delivered and outputs.optimized.exists())
-        outputs.write(outputs.report, sealed(report.encode(errors="backslashreplace"), "<!-- {} -->"), like=original.script)
+        stale = not delivered and outputs.optimized.exists()
+        outputs.write(render(result, original, delivered, stale), delivered)
     return result
 
 

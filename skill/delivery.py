@@ -1,6 +1,5 @@
 """Writes the outputs beside the script, and never over something that the user has edited."""
 
-import dataclasses
 import hashlib
 import os
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from ..probes.candidate import Candidate
 from ..probes.errors import UsageError
 from ..probes.timing import Measurement
+from ..rewriters.cargo import folder_for
 from ..rewriters.rule import Proposal
 from ..rewriters.source import Source
 
@@ -41,21 +41,23 @@ def finished_script(best: Candidate, changes: Sequence[tuple[Proposal, Measureme
         ratios = f"staging {measured.staging.estimate:.1f}x, steady state {measured.steady.estimate:.1f}x"
         line = re.compile(rf"(?m)^([ \t]*){re.escape(proposal.comment)}(?=\r?\n)(?!\s*# Measured)")
         text = line.sub(rf"\g<0>{source.newline}\1# Measured gain: {ratios}.", text, count=1)
-    return dataclasses.replace(best, source=sealed(text.encode(source.encoding), newline=source.newline))
+    files = {name: sealed(content) for name, content in best.files.items()}
+    return Candidate(best.script, sealed(text.encode(source.encoding), newline=source.newline), files)
 
 
 class Outputs:
     def __init__(self, script: Path, force: bool) -> None:
+        self.script = script
         self.optimized = script.with_name(f"{script.stem}_optimized.py")
         self.report = script.with_name(f"{script.stem}_report.md")
         self.force = force
 
     def check(self) -> None:
         """Fail before the search, not after it."""
-        folder = self.report.parent
+        folder = self.script.parent
         if not os.access(folder, os.W_OK):
             raise UsageError(f"{folder} is read-only, and the outputs go beside the script. Copy it elsewhere.")
-        for path in (self.optimized, self.report):
+        for path in (self.optimized, self.report, *(folder / folder_for(self.script)).glob("*.py")):
             self._check(path)
 
     def _check(self, path: Path) -> None:
@@ -64,14 +66,21 @@ class Outputs:
         if path.exists() and not self.force and not is_unedited(path.read_bytes()):
             raise UsageError(f"{path} has edits that would be lost. Rename it, or pass --force to replace it.")
 
-    def write(self, path: Path, content: bytes, like: Path) -> None:
-        """Whole or not at all, and no more readable than the script `like`."""
-        self._check(path)
+    def write(self, report: str, delivered: Candidate | None) -> None:
+        """Everything is written in full before anything is replaced, and the script after its kernels."""
+        files = {self.script.parent / name: content for name, content in delivered.files.items()} if delivered else {}
+        files |= {self.optimized: delivered.source} if delivered else {}
+        files[self.report] = sealed(report.encode(errors="backslashreplace"), "<!-- {} -->")
+        self.check()
         try:
-            with tempfile.TemporaryDirectory(prefix=".tc-optimize-", dir=path.parent) as folder:
-                draft = Path(folder, "draft")
-                draft.write_bytes(content)
-                draft.chmod(like.stat().st_mode & (0o777 if path.suffix == ".py" else 0o666) | 0o200)
-                draft.replace(path)
+            with tempfile.TemporaryDirectory(prefix=".tc-optimize-", dir=self.script.parent) as folder:
+                drafts = {path: Path(folder, str(index)) for index, path in enumerate(files)}
+                for path, draft in drafts.items():
+                    draft.write_bytes(files[path])
+                    # They hold the user's code, so they are no more readable than the script.
+                    draft.chmod(self.script.stat().st_mode & (0o777 if path == self.optimized else 0o666) | 0o200)
+                for path, draft in drafts.items():
+                    path.parent.mkdir(exist_ok=True)
+                    draft.replace(path)
         except OSError as error:
-            raise UsageError(f"{path} cannot be written: {error.strerror}. Make room, and run again.") from error
+            raise UsageError(f"The outputs cannot be written: {error}. Make room, and run again.") from error

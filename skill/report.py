@@ -40,6 +40,7 @@ def render(result: Optimization, original: Candidate, delivered: Candidate | Non
         optimized_name=Path(result.optimized or "").name,
         source_lines=before,
         stale=stale,
+        kernels=next((Path(name).parent for name in (delivered or original).files), None),
         wording=wording,
         tradeoffs={rule.name: rule.tradeoff for rule in RULES},
         code="\n".join(after),

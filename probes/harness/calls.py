@@ -30,7 +30,7 @@ def _origin(code: CodeType) -> str | None:
         return "user"
     if path.endswith(_TRANSFORMS):
         return "jax"
-    if "/tensorcircuit/" in path:
+    if "/tensorcircuit/" in path or usercode.is_kernel(path):
         return "backend" if "/backends/" in path or path.endswith("/cons.py") else "tensorcircuit"
     if "/scipy/optimize/" in path or "/scipy/integrate/" in path:
         return "scipy"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 RECORD_FILE = "record.json"
 NUMBERS_FILE = "numbers.npz"
 INPUTS_FILE = "inputs.npz"
+MODULES_FOLDER = "modules"
 
 STAGING_PHASES = ("path search", "trace", "lower", "compile")
 PHASES = ("import", "set-up", *STAGING_PHASES, "first execution", "steady execution")

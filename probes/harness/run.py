@@ -24,7 +24,7 @@ from .numbers import Numbers
 from .outputs import Outputs
 from .overlay import Overlay
 from .phases import SAMPLE_SECONDS, Phases
-from .records import INPUTS_FILE, NUMBERS_FILE, PHASES, RECORD_FILE, Cap, Plan, ProbeRequest, Record, Site
+from .records import INPUTS_FILE, MODULES_FOLDER, NUMBERS_FILE, PHASES, RECORD_FILE, Cap, Plan, ProbeRequest, Record, Site
 from .redirect import Redirection
 
 
@@ -86,6 +86,8 @@ class Trial:
         module.__file__ = self.plan.script
         sys.argv = [self.plan.script, *self.plan.args]
         sys.path.insert(0, self.folder)
+        if os.path.isdir(brought := os.path.join(self.plan.scratch, MODULES_FOLDER)):
+            sys.path.insert(0, brought)
         try:
             exec(self.compile(self.plan.script), vars(module))
         except SystemExit as leaving:

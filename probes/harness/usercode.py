@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import sysconfig
+from pathlib import Path
 from types import FrameType
 
 from .records import Site
@@ -19,7 +20,16 @@ loaded: dict[str, str] = {}
 
 
 @functools.cache
+def is_kernel(path: str) -> bool:
+    """Whether a file is one of those that an optimized script carries with it."""
+    marker = Path(path).with_name("__init__.py")
+    return marker.parent.name.endswith("_kernels") and marker.is_file() and b"tc-optimize" in marker.read_bytes()
+
+
+@functools.cache
 def is_library(path: str) -> bool:
+    if is_kernel(path):
+        return True
     parts = path.split(os.sep)
     # A checkout of TensorCircuit that is installed in place is a library too.
     checkout = os.path.dirname(getattr(sys.modules.get("tensorcircuit"), "__file__", None) or os.devnull)

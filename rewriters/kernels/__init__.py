@@ -1,1 +1,4 @@
-"""Code that optimized scripts carry with them. It imports nothing of tc_optimize."""
+"""Code that a script optimized by tc-optimize carries with it. Keep this folder beside the script.
+
+It needs only TensorCircuit-NG, JAX and NumPy. Apache License 2.0.
+"""

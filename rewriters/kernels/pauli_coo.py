@@ -1,3 +1,5 @@
+"""Measures a sum of Pauli terms with a sparse matrix."""
+
 import functools
 import numbers
 from typing import Any

@@ -1,3 +1,5 @@
+"""Measures a sum of Pauli terms without a matrix."""
+
 from typing import Any
 
 import tensorcircuit as tc

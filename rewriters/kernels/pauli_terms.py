@@ -1,3 +1,5 @@
+"""Collects Pauli terms, so that their sum can be measured at once."""
+
 from collections.abc import Sequence
 from typing import Any
 

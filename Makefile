@@ -1,0 +1,24 @@
+# Python 3.12 gets the newest JAX and OMECO; 3.11 works too. Choose another with PYTHON=...
+PYENV_312 := $(lastword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.12*/bin/python))
+PYTHON ?= $(or $(PYENV_312),$(shell command -v python3.12),python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/installed
+	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170
+
+test: $(VENV)/installed
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p tc_optimize
+
+# With bytecode, since every trial imports JAX and TensorCircuit anew.
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --compile --editable ".[dev]"
+	touch $@

@@ -1,0 +1,80 @@
+"""What a trial may and may not do. These scripts need no JAX, and so start at once."""
+
+import socket
+
+import psutil
+import pytest
+from study import script
+
+from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.trials import Job, Runner
+
+
+def run(path, seconds=30, max_memory=None, allow_network=False):
+    with Runner.open([], 60, allow_network) as runner:
+        (trial,) = runner.run(Job(Candidate.read(path), seconds, {}, max_memory))
+        return trial, (trial.folder / "stdout").read_text()
+
+
+def test_writes_are_read_back_and_never_reach_the_user(tmp_path):
+    (tmp_path / "runs").mkdir()
+    for name in ("log.csv", "old.csv", "runs/first.csv"):
+        (tmp_path / name).write_text("mine\n")
+    path = script(
+        tmp_path,
+        """
+        import os, shutil, sqlite3
+        from pathlib import Path
+        here = Path(__file__).parent
+        with open(here / "log.csv", "a") as log:
+            log.write("more\\n")
+        (here / "new.csv").write_text("new")
+        os.replace(here / "new.csv", here / "old.csv")
+        shutil.rmtree(here / "runs")
+        sqlite3.connect(here / "results.db").execute("create table t (x)")
+        print((here / "log.csv").read_text().split(), (here / "old.csv").read_text(), sorted(os.listdir(here)))
+        """,
+    )
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    trial, printed = run(path)
+    assert trial.finished, trial.record.message
+    assert printed == "['mine', 'more'] new ['log.csv', 'old.csv', 'results.db', 'run.py']\n"
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()} == before
+
+
+def test_a_connection_is_refused_even_if_the_script_catches_the_error(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        connect = f"socket.create_connection({server.getsockname()})"
+        path = script(tmp_path, f"import socket\ntry:\n    {connect}\nexcept OSError:\n    pass\n")
+        assert "--allow-network" in run(path)[0].record.message
+        with pytest.raises(BlockingIOError):
+            server.accept()
+        assert run(path, allow_network=True)[0].finished
+        server.accept()[0].close()
+
+
+def test_keys_are_withheld_and_the_rest_of_the_environment_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "secret")
+    monkeypatch.setenv("MY_SETTING", "7")
+    path = script(tmp_path, "import os\nprint(os.getenv('ANTHROPIC_API_KEY'), os.getenv('MY_SETTING'))")
+    assert run(path)[1] == "None 7\n"
+
+
+def test_unseeded_generators_repeat(tmp_path):
+    path = script(tmp_path, "import random, numpy\nprint(random.random(), numpy.random.default_rng().random())")
+    assert run(path)[1] == run(path)[1] != ""
+
+
+def test_no_process_outlives_a_trial_that_is_stopped(tmp_path):
+    path = script(tmp_path, "import os, time\nos.fork()\nprint(os.getpid(), flush=True)\ntime.sleep(600)")
+    trial, printed = run(path, seconds=1)
+    assert trial.record.ending == "deadline"
+    assert len(printed.split()) == 2
+    left = [psutil.Process(int(pid)) for pid in printed.split() if psutil.pid_exists(int(pid))]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(left, timeout=2)[1])
+
+
+def test_the_limit_on_memory_holds(tmp_path):
+    path = script(tmp_path, "import time\ndata = b'x' * 400_000_000\ntime.sleep(20)")
+    assert run(path, max_memory=200_000_000)[0].record.ending == "memory"

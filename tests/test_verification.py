@@ -1,0 +1,90 @@
+"""One original, and candidates whose right verdict is known."""
+
+import textwrap
+
+import pytest
+from study import script
+
+from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.diagnosis import diagnose, observe
+from tc_optimize.probes.trials import Runner
+from tc_optimize.probes.verification import Verifier
+
+# On the NumPy back end, which starts fastest. The single precision is the default.
+ORIGINAL = textwrap.dedent("""
+    import time
+    import numpy as np
+    import tensorcircuit as tc
+
+    def energy(p):
+        c = tc.Circuit(3)
+        for i in range(3):
+            c.ry(i, theta=p[i] + 0.3)
+        c.cnot(0, 1)
+        return sum(0.7 * c.expectation_ps(z=[i]) for i in range(3)).real
+
+    start = time.time()
+    values = []
+    for step in range(STEPS):
+        values.append(energy(np.zeros(3)))
+    print(f"{values[-1]:.2f}", time.time() - start)
+    np.save("small.npy", 1e-9 * np.array(values[:3]))
+""")
+
+EDITS = {
+    "another order": ("equal", "for i in range(3)).real", "for i in (2, 1, 0)).real"),
+    "below the printed digits": ("different", "0.7 *", "0.70001 *"),
+    "only at other inputs": ("different", "p[i] + 0.3", "p[i] + p[i] ** 3 + 0.3"),
+    "a tiny result": ("different", "1e-9 *", "2e-9 *"),
+    "a file is missing": ("different", "np.save(", "print("),
+    "a crash": ("different", "np.save(", "np.missing("),
+    "answer written in": ("unverified", "energy(np.zeros(3))", "0.7 * (2 * np.cos(0.3) + np.cos(0.3) ** 2)"),
+}
+
+
+def verifier_for(folder, steps, budget):
+    source = ORIGINAL.replace("STEPS", steps)
+    with Runner.open([], budget, allow_network=False) as runner:
+        original = Candidate.read(script(folder, source))
+        first = observe(runner, original)
+        runner.budget = 3000
+        verifier = Verifier(runner, original, first)
+
+        def verdict(old, new):
+            assert old in source
+            candidate = Candidate.read(script(folder, source.replace(old, new), "candidate.py"))
+            return verifier.verify(candidate, suspicious=True)[0]
+
+        yield verdict, first
+
+
+@pytest.fixture(scope="module")
+def short(tmp_path_factory):
+    yield from verifier_for(tmp_path_factory.mktemp("short"), "4", budget=600)
+
+
+@pytest.fixture(scope="module")
+def endless(tmp_path_factory):
+    yield from verifier_for(tmp_path_factory.mktemp("endless"), "50_000_000", budget=120)
+
+
+@pytest.mark.parametrize(("expected", "old", "new"), EDITS.values(), ids=EDITS)
+def test_verdict(short, expected, old, new):
+    verification = short[0](old, new)
+    assert verification.verdict == expected, verification.reason
+
+
+def test_an_endless_loop_is_capped_and_projected(endless):
+    profile = diagnose(endless[1])
+    assert [(loop.line, loop.total) for loop in profile.capped] == [(15, 50_000_000)]
+    assert profile.projected_seconds > 100 * profile.seconds
+    assert (profile.qubits, profile.depth, profile.hot_calls) == (3, 2, 50_000_000)
+
+
+@pytest.mark.parametrize(
+    ("expected", "old", "new"),
+    [EDITS["another order"], EDITS["a tiny result"], ("different", "50_000_000", "40_000_000")],
+)
+def test_verdict_with_capped_loops(endless, expected, old, new):
+    verification = endless[0](old, new)
+    assert verification.verdict == expected, verification.reason

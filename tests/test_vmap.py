@@ -1,0 +1,114 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from study import Study
+
+from tc_optimize.rewriters import vmap
+from tc_optimize.rewriters.kernels.batches import in_batches
+
+SOURCE = """
+@K.jit
+def f(w, x):
+    c = tc.Circuit(2)
+    c.rx(0, theta=w * x)
+    return K.real(c.expectation_ps(z=[0]))
+
+
+xs = np.linspace(0.1, 1.0, 5)
+
+
+def accumulates():
+    total = 0.0
+    for i in range(5):
+        total += float(f(0.5, xs[i])) * i
+    print(total)
+
+
+def comprehension():
+    print(np.array([f(0.5, x) for x in xs]))
+
+
+def draws_first():
+    rng, values = np.random.default_rng(0), []
+    for _ in range(5):
+        x = rng.uniform()
+        values.append(float(f(0.5, x)))
+    print(values, rng.uniform())
+
+
+def under_jit():
+    def loss(w):
+        return sum(f(w, x) ** 2 for x in xs)
+
+    print(jax.jit(jax.grad(loss))(0.5))
+
+
+def feeds_back():
+    w = 0.5
+    for x in xs:
+        w = f(w, x)
+    print(w)
+
+
+def stops_early():
+    for x in xs:
+        value = f(2.0, x)
+        if value < 0:
+            break
+    print(value)
+
+
+def shares_its_generator():
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        x = rng.uniform()
+        print(f(0.5, x) + rng.normal())
+
+
+def consumes_an_iterator():
+    items = iter(xs.tolist())
+    for x in items:
+        print(f(0.5, x))
+
+
+accumulates(), comprehension(), draws_first(), under_jit()
+feeds_back(), stops_early(), shares_its_generator(), consumes_an_iterator()
+"""
+
+HITS = {
+    "accumulates": "total += float(next(f_results)) * i",
+    "comprehension": "in_batches(lambda x: f(0.5, x), ((x,) for x in xs), 5)",
+    "draws_first": "        x = rng.uniform()\n        rows.append((x,))",
+    "under_jit": "sum(next(f_results) ** 2 for x in xs)",
+}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return Study(tmp_path_factory.mktemp("vmap"), vmap.RULE, SOURCE)
+
+
+@pytest.mark.parametrize("case", HITS)
+def test_rewrites(study, case):
+    assert HITS[case] in study.after(case)
+
+
+@pytest.mark.parametrize("case", ["feeds_back", "stops_early", "shares_its_generator", "consumes_an_iterator"])
+def test_leaves_alone(study, case):
+    assert not study.proposals(case)
+
+
+def test_numbers_stay(study):
+    study.assert_same_numbers(HITS)
+
+
+def test_a_short_last_batch_has_the_shape_of_the_others():
+    shapes = []
+
+    def double(x):
+        shapes.append(x.val.shape)
+        return {"twice": 2 * jnp.asarray(x)}
+
+    results = list(in_batches(double, ((float(x),) for x in range(7)), 3))
+    np.testing.assert_array_equal([result["twice"] for result in results], 2 * np.arange(7))
+    assert shapes == [(3,)] * 3
