@@ -89,6 +89,12 @@ class _Closure:
     definitions: list[ast.stmt] = field(default_factory=list)
 
 
+def _can_be_copied(evidence: Evidence, variable: Variable, definition: ast.stmt) -> bool:
+    is_parameter = isinstance(evidence.variables.bindings[variable][0], ast.arg)
+    is_whole = not is_parameter and not evidence.variables.is_mutated(variable)
+    return is_whole and isinstance(definition, ast.FunctionDef | ast.Assign)
+
+
 def _closure(code: ast.AST, evidence: Evidence, built: JitFacts) -> _Closure:
     program, variables = evidence.program, evidence.variables
     top, statement = program.top_statement_of(code), program.statement_of(code)
@@ -116,7 +122,7 @@ def _closure(code: ast.AST, evidence: Evidence, built: JitFacts) -> _Closure:
                 closure.traced.append(variable.name)
             elif found and found.kind.name == "int":
                 (closure.static if found.distinct * 2 <= built.builds else closure.traced).append(variable.name)
-            elif isinstance(definition, ast.FunctionDef | ast.Assign) and not isinstance(bindings[0], ast.arg):
+            elif definition and _can_be_copied(evidence, variable, definition):
                 closure.definitions.append(definition)
                 waiting.append(definition)
             elif found and found.distinct < built.builds and (found.kind.name == "static" or found.kind.detail == "hashable"):

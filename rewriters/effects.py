@@ -21,6 +21,8 @@ _TO_HOST = frozenset("float int complex bool item tolist numpy".split())
 
 def draws(program: Program, call: ast.Call) -> bool:
     name = last_name(call.func)
+    if name in program.functions:  # the user's own, whose body tells
+        return False
     if name in _MAY_DRAW:
         return not any(keyword.arg in ("status", "random_generator", "g") for keyword in call.keywords)
     return name in _DRAWS and not program.qualified(call.func).startswith("jax.")

@@ -13,7 +13,7 @@ from .effects import side_effect
 from .evidence import Evidence, cost
 from .patch import Declined, Patch
 from .placement import home
-from .program import Program, arguments_of, has_plain_arguments, last_name, walk
+from .program import Program, arguments_of, has_plain_arguments, is_solver, last_name, walk
 from .rule import Proposal, Rule
 from .variables import Variables
 
@@ -26,15 +26,11 @@ def find(program: Program) -> list[ast.Call]:
     variables = Variables(program)
 
     def builds_circuit(call: ast.Call) -> bool:
-        callee = [call.func, *call.args[:1]] if _is_solver(program, call) else [call.func]
+        callee = [call.func, *call.args[:1]] if is_solver(program, call) else [call.func]
         reached = variables.reach(callee)[len(callee) :]
         return any(last_name(inner.func).endswith("Circuit") for inner in walk(reached, ast.Call))
 
     return [call for call in program.own(ast.Call) if has_plain_arguments(call) and builds_circuit(call)]
-
-
-def _is_solver(program: Program, call: ast.Call) -> bool:
-    return program.qualified(call.func).startswith("scipy.") and bool(call.args)
 
 
 def _roles(facts: CallFacts) -> tuple[list[str], list[str]]:
@@ -63,7 +59,7 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, variables, facts = evidence.program, evidence.variables, evidence.call(call)
     if facts is None or facts.jitted or facts.direct_calls < 2 or not facts.numeric_result or not facts.eager_gates:
         return []
-    solver = _is_solver(program, call)
+    solver = is_solver(program, call)
     callee = call.args[0] if solver else call.func
     if effect := side_effect(variables, [callee]):
         raise Declined(effect)

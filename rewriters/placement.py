@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from .program import position
-from .variables import Variable, Variables
+from .program import is_solver, position
+from .variables import Variable, Variables, wraps
 
 Block = list[ast.stmt]
 
@@ -16,14 +16,10 @@ def _users(variables: Variables, block: Block, site: ast.AST) -> Block:
         index
         for index, statement in enumerate(block)
         if not isinstance(statement, ast.FunctionDef | ast.ClassDef)
-        and not _only_wraps(variables, statement)
+        and not (isinstance(statement, ast.Assign) and wraps(statement.value))
         and any(program.contains(tree, site) for tree in variables.reach([statement]))
     ]
     return block[running[0] : running[-1] + 1] if running else []
-
-
-def _only_wraps(variables: Variables, statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Assign) and variables.holds_wrapper(statement.targets[0])
 
 
 def _regions(variables: Variables, block: Block, site: ast.AST) -> Iterator[Block]:
@@ -56,10 +52,11 @@ def home(
     indirect = variables.captured_by(variables.reach(code)[len(code) :])
     captured = indirect.union(reads)
     functions = [outer for outer in program.ancestors(site) if isinstance(outer, ast.FunctionDef)]
-    own = program.statement_of(site)
+    loops = program.loops_around(site)
     for scope in [program.tree, *reversed(functions)]:
         for region in _regions(variables, scope.body, site):
-            repeats = own not in region or program.loops_around(site) or program.function_of(site) is not scope
+            repeats = any(program.contains(statement, loop) for statement in region for loop in loops)
+            repeats |= program.function_of(site) is not scope or is_solver(program, site)
             fresh = not captured & variables.changed_by(region)
             if repeats and fresh and _is_visible(variables, reads, region[0]) and program.source.stands_alone(region[0]):
                 return _earliest(variables, region[0], reads, site)

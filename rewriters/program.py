@@ -120,6 +120,15 @@ class Program:
         return f"{self.imports[root]}{dot}{rest}" if root in self.imports else ""
 
     @functools.cached_property
+    def functions(self) -> frozenset[str]:
+        return frozenset(function.name for function in walk(self.tree, ast.FunctionDef))
+
+    @functools.cached_property
     def names(self) -> frozenset[str]:
         fields = (getattr(node, field, None) for node in ast.walk(self.tree) for field in ("id", "arg", "name"))
         return frozenset(name for name in fields if isinstance(name, str)).union(self.imports)
+
+
+def is_solver(program: Program, call: ast.AST) -> bool:
+    """Whether SciPy is handed a function, which it will call many times."""
+    return isinstance(call, ast.Call) and program.qualified(call.func).startswith("scipy.") and bool(call.args)

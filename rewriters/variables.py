@@ -6,11 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from .program import COMPREHENSIONS, Program, walk
+from .program import COMPREHENSIONS, Program, is_call_of, walk
 
+_TRANSFORMS = (
+    "jit grad value_and_grad vmap pmap vvag vectorized_value_and_grad partial checkpoint remat "
+    "jacfwd jacrev jacobian hessian scipy_interface scipy_optimize_interface"
+).split()
 _MUTATORS = frozenset(
     "append extend insert pop remove clear sort reverse add discard setdefault popitem fill put resize".split()
 )
+
+
+def wraps(value: ast.AST) -> bool:
+    """Whether an expression makes a function, and runs none."""
+    return isinstance(value, ast.Lambda) or is_call_of(value, *_TRANSFORMS)
 
 
 @dataclass(frozen=True)
@@ -127,27 +136,22 @@ class Variables:
         return found
 
     def _callables_in(self, value: ast.expr) -> list[ast.AST]:
-        """In `jit(grad(f))` that is `f`; in `f(x)`, nothing unless `f` makes a function."""
-        if isinstance(value, ast.Lambda | ast.Name | ast.Attribute):
+        """All of `jit(grad(f))`; of `f(x)`, only the functions that `f` makes or is given."""
+        if isinstance(value, ast.Name | ast.Attribute) or wraps(value):
             return [value]
         if not isinstance(value, ast.Call):
             return [x for child in getattr(value, "elts", []) for x in self._callables_in(child)]
-        variable = self.of(value.func)
-        makers = [x for x in self.bindings.get(variable, []) if isinstance(x, ast.FunctionDef)] if variable else []
+        makers = self._functions_named(value.func)
         made = [x for maker in makers for x in ast.walk(maker) if isinstance(x, ast.Lambda | ast.FunctionDef)]
-        passed = [x for argument in value.args for x in self._callables_in(argument)]
-        return [x for x in made if x not in makers] + [x for x in passed if self._may_be_function(x)]
+        given = [x for x in value.args if wraps(x) or self._functions_named(x)]
+        return [*(x for x in made if x not in makers), *given]
 
-    def _may_be_function(self, node: ast.AST) -> bool:
+    def _functions_named(self, node: ast.expr) -> list[ast.AST]:
         variable = self.of(node)
-        bindings = self.bindings.get(variable, []) if variable else []
-        return variable is None or any(isinstance(x, ast.FunctionDef) or self.holds_wrapper(x) for x in bindings)
+        return [x for x in self.bindings.get(variable, []) if isinstance(x, ast.FunctionDef)] if variable else []
 
-    def holds_wrapper(self, binding: ast.AST) -> bool:
-        value = getattr(self.program.parents[binding], "value", None)
-        wrappers = ("jit", "grad", "vmap", "vvag", "partial", "jac", "checkpoint", "hessian")
-        wraps = isinstance(value, ast.Call) and any(word in ast.unparse(value.func) for word in wrappers)
-        return wraps or isinstance(value, ast.Lambda)
+    def is_mutated(self, variable: Variable) -> bool:
+        return any(self._changed_by(node) == variable for node in ast.walk(self.program.tree))
 
     @functools.cache  # noqa: B019  (it lives as long as the analysis of one script)
     def _called_from(self, tree: ast.AST) -> list[ast.AST]:

@@ -201,7 +201,7 @@ class Calls:
                 facts, watch = self.jits.setdefault(site, (new, ArgumentWatch(new.variables)))
                 facts.builds += 1
                 if facts.builds <= EXAMINED_CALLS:
-                    watch.see(dict(frame.f_locals))
+                    watch.see(frame.f_globals | dict(frame.f_locals))
             return jit(*args, **kwargs)
 
         jax.jit = noting_jit
