@@ -86,14 +86,14 @@ def compare_outputs(sides: Sides) -> list[Agreement]:
     # A file that is named after the time has another name under the other clock.
     renamed = dict(zip([c for c in original if c not in noisy], [c for c in noisy if c not in original], strict=False))
     return [
-        compare_items(name, sides, original.get(name, []), noisy.get(renamed.get(name, name), []), candidate.get(name, []))
+        compare_items(
+            name, sides, original.get(name, []), noisy.get(renamed.get(name, name), []), candidate.get(name, [])
+        )
         for name in dict.fromkeys([*original, *candidate])
     ]
 
 
-def compare_items(
-    name: str, sides: Sides, original: list[Item], noisy: list[Item], candidate: list[Item]
-) -> Agreement:
+def compare_items(name: str, sides: Sides, original: list[Item], noisy: list[Item], candidate: list[Item]) -> Agreement:
     agreement = Agreement(name)
     if any(item.opaque for item in original) and any(item.opaque for item in candidate):
         if [item.text for item in original] != [item.text for item in candidate]:
@@ -102,7 +102,9 @@ def compare_items(
     first, second = Counter(item.text for item in original), Counter(item.text for item in noisy)
     unstable = {text for text in first | second if first[text] != second[text]}
     agreement.sensitive = sum(first[text] for text in unstable)
-    original, noisy, candidate = ([x for x in items if x.text not in unstable] for items in (original, noisy, candidate))
+    original, noisy, candidate = (
+        [x for x in items if x.text not in unstable] for items in (original, noisy, candidate)
+    )
     for position in range(max(len(original), len(candidate))):
         ours, theirs = (items[position] if position < len(items) else None for items in (original, candidate))
         if ours is None or theirs is None or ours.text != theirs.text:

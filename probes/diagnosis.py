@@ -157,7 +157,11 @@ def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
     too_large = trial.peak_bytes > (max_memory or MEMORY_SHARE * psutil.virtual_memory().total)
     calls = sorted((call for call in record.calls if call.direct_calls), key=lambda call: -call.seconds)
     return Profile(
-        bottleneck="memory" if too_large or record.ending == "memory" else "staging" if staging > executing else "execution",
+        bottleneck="memory"
+        if too_large or record.ending == "memory"
+        else "staging"
+        if staging > executing
+        else "execution",
         finished=trial.finished,
         seconds=record.seconds or trial.seconds,
         projected_seconds=record.seconds + record.skipped_seconds if record.cut else None,

@@ -63,5 +63,5 @@ def accuracy_fault(truth: Results, original: Results, candidate: Results, labels
             finite = np.isfinite(right) & np.isfinite(own)
             before, after = (np.abs(x - right)[finite].max(initial=0.0) for x in (own, found))
             if not after <= ERROR_FACTOR * before + ERROR_FLOOR * np.abs(right[finite]).max(initial=0.0):
-                return f"{name}() is off by {after:.1e} in the candidate's precision, and by {before:.1e} in the original's"
+                return f"{name}() is off by {after:.1e} in the candidate, and by {before:.1e} in the original"
     return ""

@@ -20,7 +20,7 @@ def _loops(candidate: Candidate, file: str) -> list[LoopShape]:
 def _likeness(ours: LoopShape, theirs: LoopShape) -> float:
     targets = [shape.target and ast.unparse(shape.target) for shape in (ours, theirs)]
     words = [ast.unparse(shape.node).split() for shape in (ours, theirs)]
-    bodies = difflib.SequenceMatcher(None, *words, autojunk=False).ratio()
+    bodies = difflib.SequenceMatcher(None, words[0], words[1], autojunk=False).ratio()
     return (ours.header == theirs.header) + (targets[0] == targets[1]) / 4 + bodies
 
 

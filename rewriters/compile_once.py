@@ -57,14 +57,20 @@ def rewrite(jit: ast.expr, evidence: Evidence) -> list[Proposal]:
     stake = Stake(sum(x.staging_seconds for x in calls) * (1 - 1 / stagings))
     if built:
         return [_lifted(jit, evidence, built, stake)]
-    changing = {key for x in calls for key, seen in x.arguments.items() if seen.kind.name == "float" and seen.distinct > 1}
+    changing = {
+        key for x in calls for key, seen in x.arguments.items() if seen.kind.name == "float" and seen.distinct > 1
+    }
     return _traced(jit, evidence, changing, stake)
 
 
 def _traced(jit: ast.expr, evidence: Evidence, changing: set[str], stake: Stake) -> list[Proposal]:
     program = evidence.program
     statement = program.statement_of(jit)
-    for function in walk(evidence.variables.reach([statement]), ast.FunctionDef)[:1] if not isinstance(statement, ast.FunctionDef) else [statement]:
+    for function in (
+        walk(evidence.variables.reach([statement]), ast.FunctionDef)[:1]
+        if not isinstance(statement, ast.FunctionDef)
+        else [statement]
+    ):
         pairs = [{str(index), parameter.arg} for index, parameter in enumerate(function.args.args)]
         changing = changing.union(*(pair for pair in pairs if pair & changing))
     patch = Patch(program, jit)
@@ -125,7 +131,11 @@ def _closure(code: ast.AST, evidence: Evidence, built: JitFacts) -> _Closure:
             elif definition and _can_be_copied(evidence, variable, definition):
                 closure.definitions.append(definition)
                 waiting.append(definition)
-            elif found and found.distinct < built.builds and (found.kind.name == "static" or found.kind.detail == "hashable"):
+            elif (
+                found
+                and found.distinct < built.builds
+                and (found.kind.name == "static" or found.kind.detail == "hashable")
+            ):
                 closure.static.append(variable.name)
             else:
                 raise Declined(f"it captures {variable.name}, which is neither an array nor a constant")
@@ -170,7 +180,11 @@ def _lifted(jit: ast.expr, evidence: Evidence, built: JitFacts, stake: Stake) ->
 def _static_positions(jit: ast.expr) -> list[int]:
     values = [x for keyword in getattr(jit, "keywords", []) for x in getattr(keyword.value, "elts", [keyword.value])]
     positions = [x.value for x in values if isinstance(x, ast.Constant) and type(x.value) is int]
-    if len(positions) < len(values) or getattr(jit, "args", [])[1:] or len(_static_keywords(jit)) < len(getattr(jit, "keywords", [])):
+    if (
+        len(positions) < len(values)
+        or getattr(jit, "args", [])[1:]
+        or len(_static_keywords(jit)) < len(getattr(jit, "keywords", []))
+    ):
         raise Declined("the jit has options other than literal static_argnums")
     return positions
 

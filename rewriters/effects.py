@@ -40,7 +40,8 @@ def side_effect(variables: Variables, trees: Iterable[ast.AST]) -> str:
             return f"line {call.lineno} calls {name}, and would call it only once"
     for tree in reached:
         if tree not in given and (changed := variables.changed_by_calling(tree)):
-            return f"{getattr(tree, 'name', 'a function')} changes {min(x.name for x in changed)}, and would do so only once"
+            name = getattr(tree, "name", "a function")
+            return f"{name} changes {min(x.name for x in changed)}, and would do so only once"
     return ""
 
 

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from ..probes.harness.records import STAGING_PHASES, CallFacts, JitFacts, LoopFacts, Record
+from ..probes.harness.records import STAGING_PHASES, CallFacts, JitFacts, LoopFacts, Record, Site
 from ..probes.timing import Goal
 from .program import Program, walk
 from .variables import Variables
@@ -57,7 +57,7 @@ class Evidence:
 
     def drivers(self, calls: list[CallFacts]) -> list[CallFacts]:
         """The innermost calls from plain Python that lead to these calls; they are charged their time."""
-        found = {}
+        found: dict[Site, CallFacts] = {}
         for call in calls:
             callers = [self._calls[site] for site in call.callers if site in self._calls]
             direct = [x for x in (call, *callers) if x.direct_calls]

@@ -13,7 +13,7 @@ from .effects import side_effect
 from .evidence import Evidence, cost
 from .patch import Declined, Patch
 from .placement import home
-from .program import Program, arguments_of, has_plain_arguments, is_solver, last_name, walk
+from .program import Program, arguments_of, has_plain_arguments, is_solver, last_name, position, walk
 from .rule import Proposal, Rule
 from .variables import Variables
 
@@ -35,7 +35,8 @@ def find(program: Program) -> list[ast.Call]:
 
 def _roles(facts: CallFacts) -> tuple[list[str], list[str]]:
     """The arguments that are static, and those that cannot be hashed and are built in."""
-    static, fixed = [], []
+    static: list[str] = []
+    fixed: list[str] = []
     for key, argument in facts.arguments.items():
         kind = argument.kind
         few = argument.distinct < MOST_DISTINCT and argument.distinct * CALLS_PER_STATIC_VALUE <= facts.calls
@@ -71,7 +72,7 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     if place is None:
         raise Declined("the function reads a variable that changes between its calls")
 
-    patch = Patch(program, min(place, call, key=lambda node: node.lineno))
+    patch = Patch(program, min(place, call, key=position))
     name, function = patch.fresh(f"{_name_for(callee) or 'function'}_jit"), program.source.code(callee)
     passed = [key for key in facts.arguments if key not in fixed]
     # JAX keeps its traces by function, so a jit that is built again needs a new function.

@@ -107,7 +107,12 @@ class LinearFlow:
     def is_sum(self) -> bool:
         """Whether the terms are added up at all, and not each used for itself."""
         region = self.region
-        repeated = any(self.program.contains(x, loop) for node in self.exits for loop in self.program.loops_around(node) for x in region)
+        repeated = any(
+            self.program.contains(x, loop)
+            for node in self.exits
+            for loop in self.program.loops_around(node)
+            for x in region
+        )
         return bool(self.exits) and not self.escapes and not repeated and not set(self.exits) & set(self.terms)
 
     def check(self) -> None:
@@ -142,8 +147,8 @@ class LinearFlow:
                     wrap(node, inner, "(" * (not bare), ")" * (not bare) + ".real")
                 elif (inner := _summed(node)) is not None and not isinstance(node.func, ast.Name):
                     wrap(node, inner, "sum(", ")")
-        for node in self.exits:
-            wrap(node, node, opening, closing)
+        for value in self.exits:
+            wrap(value, value, opening, closing)
 
 
 def _real_of(node: ast.AST | None) -> ast.expr | None:

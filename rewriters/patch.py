@@ -97,7 +97,9 @@ class Patch:
         package = folder_for(self.program.candidate.script)
         self.files |= {f"{package}/{path}": content for path, content in files_for(file).items()}
         module = f"{package}.{file}"
-        return self._imported(f"{module}.{name}", usual or name, lambda known: f"from {module} import {_named(name, known)}")
+        return self._imported(
+            f"{module}.{name}", usual or name, lambda known: f"from {module} import {_named(name, known)}"
+        )
 
     def inline(self, file: str) -> str:
         """Copy the one function of a short file in `kernels/` into the script, and return its name there."""

@@ -25,7 +25,7 @@ _HARMLESS = ("reuse", "enable_lightcone")
 
 def _operators(term: ast.Call) -> dict[str, list[ast.expr]] | None:
     """By letter, the qubits of `expectation((gates.z(), [i]), ...)`."""
-    letters = defaultdict(list)
+    letters: dict[str, list[ast.expr]] = defaultdict(list)
     for pair in term.args:
         gate, qubits = pair.elts if isinstance(pair, ast.Tuple | ast.List) and len(pair.elts) == 2 else (None, None)
         if not (isinstance(gate, ast.Call) and not gate.args and isinstance(qubits, ast.Tuple | ast.List)):
@@ -63,16 +63,18 @@ def _check_circuit_rests(evidence: Evidence, flow: LinearFlow, terms: list[ast.C
     for statement in flow.region:
         if (statement.end_lineno or 0) >= first:
             uses = [x for x in walk(statement, ast.expr) if dotted(x) == circuit and x not in receivers]
-            if uses or evidence.variables.of(getattr(terms[0].func, "value", terms[0])) in evidence.variables.captured_by(
-                evidence.variables.reach([statement])[1:]
-            ):
+            if uses or evidence.variables.of(
+                getattr(terms[0].func, "value", terms[0])
+            ) in evidence.variables.captured_by(evidence.variables.reach([statement])[1:]):
                 raise Declined(f"{circuit} may change between the terms, at line {statement.lineno}")
 
 
 def _symbol(patch: Patch, term: ast.Call, pauli: str) -> str:
     code = patch.source.code
     if is_call_of(term, "expectation"):
-        arguments = [f"{letter}=[{', '.join(map(code, qubits))}]" for letter, qubits in (_operators(term) or {}).items()]
+        arguments = [
+            f"{letter}=[{', '.join(map(code, qubits))}]" for letter, qubits in (_operators(term) or {}).items()
+        ]
     else:
         arguments = [*map(code, term.args), *(code(x) for x in term.keywords if x.arg not in _HARMLESS)]
     return f"{pauli}({', '.join(arguments)})"
@@ -94,7 +96,7 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     _check_circuit_rests(evidence, flow, terms, circuit)
     gates = sum(facts.gates for facts in evidence.drivers(calls))
     share = 0.9 if all(x.direct_calls for x in calls) else min(0.7, 0.15 + 2 * count / (2 * count + gates))
-    proposals = []
+    proposals: list[Proposal] = []
     for variant in (name for name, most in MOST_QUBITS.items() if int(width) <= most):
         patch = Patch(program, first)
         measure, pauli = patch.kernel(f"pauli_{variant}", "expectation_of"), patch.kernel("pauli_terms", "pauli")

@@ -53,12 +53,18 @@ def home(
     captured = indirect.union(reads)
     functions = [outer for outer in program.ancestors(site) if isinstance(outer, ast.FunctionDef)]
     loops = program.loops_around(site)
-    for scope in [program.tree, *reversed(functions)]:
+    scopes: list[ast.Module | ast.FunctionDef] = [program.tree, *reversed(functions)]
+    for scope in scopes:
         for region in _regions(variables, scope.body, site):
             repeats = any(program.contains(statement, loop) for statement in region for loop in loops)
             repeats |= program.function_of(site) is not scope or is_solver(program, site)
             fresh = not captured & variables.changed_by(region)
-            if repeats and fresh and _is_visible(variables, reads, region[0]) and program.source.stands_alone(region[0]):
+            if (
+                repeats
+                and fresh
+                and _is_visible(variables, reads, region[0])
+                and program.source.stands_alone(region[0])
+            ):
                 return _earliest(variables, region[0], reads, site)
     return None
 

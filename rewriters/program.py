@@ -92,7 +92,9 @@ class Program:
     def own(self, kind: type[Node]) -> list[Node]:
         """The nodes of one kind that are the user's, and not of a helper that was added."""
         definitions = ast.FunctionDef | ast.ClassDef
-        added = [x for x in self.tree.body if isinstance(x, definitions) and HELPER_MARK in (ast.get_docstring(x) or "")]
+        added = [
+            x for x in self.tree.body if isinstance(x, definitions) and HELPER_MARK in (ast.get_docstring(x) or "")
+        ]
         return walk([statement for statement in self.tree.body if statement not in added], kind)
 
     @functools.cached_property

@@ -29,21 +29,32 @@ class Proposal:
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(self.parent.script, Source(self.parent.source).edited(self.edits), self.parent.files | self.files)
+        return Candidate(
+            self.parent.script, Source(self.parent.source).edited(self.edits), self.parent.files | self.files
+        )
 
     def joined(self, other: "Proposal", variant: str) -> "Proposal | None":
         """Both changes at once, unless they touch the same text."""
         if overlap(self.edits, other.edits):
             return None
         edits, change = tuple(dict.fromkeys(self.edits + other.edits)), f"{self.change}, and {other.change}"
-        return dataclasses.replace(self, edits=edits, files=self.files | other.files, variant=f"with {variant}", place=self.place + other.place, change=change)
+        return dataclasses.replace(
+            self,
+            edits=edits,
+            files=self.files | other.files,
+            variant=f"with {variant}",
+            place=self.place + other.place,
+            change=change,
+        )
 
     @classmethod
     def of(
         cls, patch: Patch, at: ast.expr | ast.stmt, change: str, comment: str, stake: Stake, variant: str = ""
     ) -> "Proposal":
         place = ast.unparse(at).partition("\n")[0]
-        return cls(patch.program.candidate, tuple(patch.edits), patch.files, variant, at.lineno, place, change, comment, stake)
+        return cls(
+            patch.program.candidate, tuple(patch.edits), patch.files, variant, at.lineno, place, change, comment, stake
+        )
 
 
 @dataclass(frozen=True)

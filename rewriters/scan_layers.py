@@ -105,7 +105,9 @@ def _indexing(patch: Patch, loop: ast.For, facts: LoopFacts, evidence: Evidence,
             parts = ", ".join(map(source.code, (node.value, low, length)))
             edits.append(source.replacing(node, f"{patch.module('jax')}.lax.dynamic_slice_in_dim({parts})"))
         elif facts.variables.get(dotted(node.value) or "", Kind("array")).name in ("numpy", "sequence", "tree"):
-            edits.append(source.replacing(node.value, f"{patch.module('jax.numpy')}.asarray({source.code(node.value)})"))
+            edits.append(
+                source.replacing(node.value, f"{patch.module('jax.numpy')}.asarray({source.code(node.value)})")
+            )
     return edits
 
 
@@ -116,11 +118,16 @@ def _carried(loop: ast.For, evidence: Evidence, facts: LoopFacts, circuit: str) 
     counters = []
     for variable in sorted(variables.written_by([loop]), key=lambda variable: variable.name):
         uses = [x for x in walk(function, ast.Name) if variables.of(x) == variable]
-        first, after = next(x for x in uses if x in inner), [x for x in uses if x not in inner and x.lineno > loop.lineno]
+        first, after = (
+            next(x for x in uses if x in inner),
+            [x for x in uses if x not in inner and x.lineno > loop.lineno],
+        )
         parent = program.statement_of(first)
         is_read = isinstance(first.ctx, ast.Load) or isinstance(parent, ast.AugAssign)
         is_read |= isinstance(parent, ast.Assign) and variable in variables.read_by([parent.value])
-        if variable.name != circuit and (is_read or (after and isinstance(after[0].ctx, ast.Load) and not _is_own(program, after[0], uses))):
+        if variable.name != circuit and (
+            is_read or (after and isinstance(after[0].ctx, ast.Load) and not _is_own(program, after[0], uses))
+        ):
             if not is_read or facts.variables.get(variable.name) != Kind("int"):
                 raise Declined(f"the loop also changes {variable.name}")
             counters.append(variable)
@@ -134,7 +141,12 @@ def _is_own(program: Program, use: ast.Name, uses: list[ast.Name]) -> bool:
 
 def rewrite(loop: ast.For, evidence: Evidence) -> list[Proposal]:
     program, facts = evidence.program, evidence.loop(loop.iter)
-    if facts is None or not facts.gates or (facts.total or 0) < 2 or not (facts.staged or facts.traced or facts.entries > 1):
+    if (
+        facts is None
+        or not facts.gates
+        or (facts.total or 0) < 2
+        or not (facts.staged or facts.traced or facts.entries > 1)
+    ):
         return []
     # Loops over qubits are not uniform, and are no layers.
     circuit = _circuit(loop, facts, evidence) if facts.uniform else None
@@ -158,7 +170,13 @@ def rewrite(loop: ast.For, evidence: Evidence) -> list[Proposal]:
 
 
 def _scan(
-    patch: Patch, loop: ast.For, facts: LoopFacts, evidence: Evidence, circuit: str, carried: list[Variable], variant: str
+    patch: Patch,
+    loop: ast.For,
+    facts: LoopFacts,
+    evidence: Evidence,
+    circuit: str,
+    carried: list[Variable],
+    variant: str,
 ) -> str:
     source, jax, tc = patch.source, patch.module("jax"), patch.module("tensorcircuit")
     edits = _indexing(patch, loop, facts, evidence, _traced_in(loop, evidence, carried))

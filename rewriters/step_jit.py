@@ -82,12 +82,16 @@ def _check_order(variables: Variables, step: Step) -> None:
 
 def _kinds(evidence: Evidence, step: Step) -> dict[str, Kind]:
     loops = evidence.program.loops_around(step.statements[0])
-    heads = [loop.iter if isinstance(loop, ast.For) else loop.test for loop in loops if isinstance(loop, ast.For | ast.While)]
-    kinds = {name: kind for head in heads[:1] if (facts := evidence.loop(head)) for name, kind in facts.variables.items()}
+    heads = [
+        loop.iter if isinstance(loop, ast.For) else loop.test for loop in loops if isinstance(loop, ast.For | ast.While)
+    ]
+    kinds = {
+        name: kind for head in heads[:1] if (facts := evidence.loop(head)) for name, kind in facts.variables.items()
+    }
     for call in walk(step.statements, ast.Call):
-        if facts := evidence.call(call):
+        if seen := evidence.call(call):
             receiver = dotted(call.func.value) if isinstance(call.func, ast.Attribute) else None
-            kinds |= {receiver: facts.receiver} if receiver and facts.receiver else {}
+            kinds |= {receiver: seen.receiver} if receiver and seen.receiver else {}
     return kinds
 
 
@@ -97,7 +101,7 @@ def _inputs(evidence: Evidence, step: Step) -> dict[Variable, ast.expr]:
     loops, kinds = program.loops_around(step.statements[0]), _kinds(evidence, step)
     function = program.function_of(step.statements[0])
     each_step, each_run = variables.written_by(loops[:1] or step.block), variables.written_by(loops)
-    found = {}
+    found: dict[Variable, ast.expr] = {}
     for index, statement in enumerate(step.statements):
         for variable, use in variables.read_by([statement]).items():
             kind = kinds.get(dotted(use) or "")
@@ -121,7 +125,9 @@ def _norms(evidence: Evidence, step: Step) -> list[ast.Call]:
     """Norms of the gradient that the rest of the block takes."""
     gradients = {dotted(target) for target in _targets(step.statements[0])[-1:]}
     calls = [x for x in walk(step.others, ast.Call) if is_call_of(x, "norm", "global_norm", "tree_norm")]
-    unchanged = not evidence.variables.written_by(step.statements[1:]) & {evidence.variables.of(x) for x in _targets(step.statements[0])}
+    unchanged = not evidence.variables.written_by(step.statements[1:]) & {
+        evidence.variables.of(x) for x in _targets(step.statements[0])
+    }
     later = [x for x in calls if x.lineno > step.statements[0].lineno and len(x.args) == 1 and not x.keywords]
     return [x for x in later if dotted(x.args[0]) in gradients and unchanged]
 
@@ -169,7 +175,9 @@ def _write(
     source, program, kinds = patch.source, patch.program, _kinds(evidence, step)
     given, returned = ([dotted(node) or "" for node in nodes] for nodes in (inputs, outputs))
     local = {name: patch.fresh(name.replace(".", "_")) for name in dict.fromkeys(given + returned) if "." in name}
-    edits = [source.replacing(x, local[name]) for x in walk(step.statements, ast.Attribute) if (name := dotted(x)) in local]
+    edits = [
+        source.replacing(x, local[name]) for x in walk(step.statements, ast.Attribute) if (name := dotted(x)) in local
+    ]
     before, body = [], []
     for statement in step.statements:
         call = statement.value if isinstance(statement, Assignment) else None
@@ -193,12 +201,16 @@ def _write(
     for norm in norms:
         returned.append(patch.fresh("gradient_norm"))
         on_host = leaves_jax(program, norm)
-        results.append(f"{patch.module('jax.numpy')}.linalg.norm({source.code(norm.args[0])})" if on_host else source.code(norm))
+        results.append(
+            f"{patch.module('jax.numpy')}.linalg.norm({source.code(norm.args[0])})" if on_host else source.code(norm)
+        )
         patch.replace(norm, returned[-1])
     name = patch.fresh("train_step")
     header = f"{comment}\n@{patch.module('jax')}.jit\ndef {name}({', '.join(local.get(x, x) for x in given)}):"
     patch.insert_before(place, patch.function(header, *body, f"return {', '.join(results)}"))
-    patch.replace_statement(step.statements[0], "\n".join([*before, f"{', '.join(returned)} = {name}({', '.join(given)})"]))
+    patch.replace_statement(
+        step.statements[0], "\n".join([*before, f"{', '.join(returned)} = {name}({', '.join(given)})"])
+    )
     for statement in step.statements[1:]:
         patch.replace_statement(statement, "")
 

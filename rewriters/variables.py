@@ -49,7 +49,9 @@ class Variables:
             if isinstance(node, ast.Global | ast.Nonlocal):
                 self.shared[program.function_of(node)].update(node.names)
         bound = [(node, name) for node in ast.walk(program.tree) if (name := _bound_name(node))]
-        self.locals = {Variable(scope, name) for node, name in bound if name not in self.shared[scope := self._scope(node)]}
+        self.locals = {
+            Variable(scope, name) for node, name in bound if name not in self.shared[scope := self._scope(node)]
+        }
         for node, name in bound:
             self.bindings[self.resolve(name, node)].append(node)
             if isinstance(self._scope(node), ast.ClassDef):

@@ -127,7 +127,9 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     if prepared:
         rows = patch.fresh("rows")
         lines += [f"{rows} = []", patch.function(f"{header}:", source.block(prepared), f"{rows}.append({row})")]
-    size = max(2, min(LARGEST_BATCH, trips.total or 0, BATCH_AMPLITUDES >> (facts.qubits or evidence.record.circuits.qubits)))
+    size = max(
+        2, min(LARGEST_BATCH, trips.total or 0, BATCH_AMPLITUDES >> (facts.qubits or evidence.record.circuits.qubits))
+    )
     helper = patch.inline("batches")
     lines.append(f"{results} = {helper}(lambda {', '.join(dict.fromkeys(names))}: {single}, {rows}, {size})")
     patch.insert_before(program.statement_of(loop), "\n".join(lines))
@@ -135,7 +137,11 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     for statement in prepared:
         patch.replace_statement(statement, "")
     stake = cost(facts).times(0, 0.7) if facts.direct_calls else evidence.cost_behind([facts]).times(0.8, 0.3)
-    return [Proposal.of(patch, call, f"{trips.total} calls of {ast.unparse(call.func)} are batched with vmap", comment, stake)]
+    return [
+        Proposal.of(
+            patch, call, f"{trips.total} calls of {ast.unparse(call.func)} are batched with vmap", comment, stake
+        )
+    ]
 
 
 def _stem(node: ast.expr) -> str:

@@ -62,9 +62,9 @@ class Agenda:
         leads = self.leads(best)
         for first in (lead for lead in leads if self.settled.get(lead.key, ("",))[0] == "reverted"):
             for second in leads:
-                if first.rule.name in second.rule.enablers and not second.proposal.variant:
-                    if joined := first.proposal.joined(second.proposal, second.rule.name):
-                        yield Lead(first.rule, joined, first.share)
+                enabled = first.rule.name in second.rule.enablers and not second.proposal.variant
+                if enabled and (joined := first.proposal.joined(second.proposal, second.rule.name)):
+                    yield Lead(first.rule, joined, first.share)
 
     def settle(self, lead: Lead, outcome: Outcome) -> None:
         self.settled[lead.key] = (outcome, lead.share)

@@ -96,7 +96,9 @@ def compare(
                 return Comparison.of(verification, None)
             progress("Timing both in turn")
             stopwatch = Stopwatch(runner, verifier.caps_for, math.inf)
-            return Comparison.of(verification, stopwatch.compare(ours, theirs, Goal("total", calls, hot_calls(first.record))))
+            return Comparison.of(
+                verification, stopwatch.compare(ours, theirs, Goal("total", calls, hot_calls(first.record)))
+            )
         except BudgetSpent:
             return Comparison.of(verification, None, verification.reason or "The budget ended before the timing.")
         except Unfinished as stop:

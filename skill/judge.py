@@ -56,7 +56,9 @@ class Judge:
             return self._stopped(stop.trial)
         if trial is None or not measurement.gain.is_gain:
             return self._reverted(measurement)
-        return Ruling("kept", f"{measurement.gain} by {goal.objective}", measurement, Version(candidate, trial, verification))
+        return Ruling(
+            "kept", f"{measurement.gain} by {goal.objective}", measurement, Version(candidate, trial, verification)
+        )
 
     def _goal(self, best: Version) -> Goal:
         """While the best version is over the limit on memory, one that fits is worth its time."""

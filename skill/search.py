@@ -11,7 +11,7 @@ from ..rewriters.rule import Rule
 from ..rewriters.source import original_line
 from .agenda import Agenda, Lead
 from .delivery import finished_script
-from .judge import Judge, Ruling, Version
+from .judge import Judge, Ruling
 from .results import Attempt, Hypothesis
 
 

@@ -58,7 +58,8 @@ def _overview(profile: Profile) -> str:
     ending += f"; a full run is projected at {wording.duration(projected)}" if projected else ""
     return (
         f"It ran for {wording.duration(profile.seconds)} in {wording.size(profile.peak_bytes)}{ending}.\n"
-        f"{profile.qubits} qubits, depth {profile.depth}, batch {profile.batch or 1}, {profile.backend} {profile.dtype}.\n"
+        f"{profile.qubits} qubits, depth {profile.depth}, batch {profile.batch or 1}, "
+        f"{profile.backend} {profile.dtype}.\n"
         + ", ".join(f"{phase} {wording.duration(seconds)}" for phase, seconds in profile.phases.items())
     )
 
@@ -67,7 +68,9 @@ def show_profile(result: ProfileResult) -> None:
     console, profile = _console(), result.profile
     console.print(f"The bottleneck is {profile.bottleneck}.", style="bold")
     console.print(_overview(profile))
-    lines = [(f"{x.file}:{x.line}", x.function, wording.duration(x.seconds), next(iter(x.phases))) for x in profile.lines]
+    lines = [
+        (f"{x.file}:{x.line}", x.function, wording.duration(x.seconds), next(iter(x.phases))) for x in profile.lines
+    ]
     console.print(_table(("Line", "In", "Time", "Mostly"), lines))
     for call in profile.functions:
         if call.recompilations:

@@ -49,5 +49,7 @@ def headline(result: Comparison) -> str:
     if result.faster:
         return f"{measured.total.estimate:.1f}x faster ({times}), with the same results."
     if isinstance(result, Optimization):
-        return f"Better by the chosen objective, {measured.gain}, with the same results. The whole run goes from {times}."
+        return (
+            f"Better by the chosen objective, {measured.gain}, with the same results. The whole run goes from {times}."
+        )
     return f"The results are the same, and the candidate is not measurably faster ({times})."

@@ -81,10 +81,15 @@ def test_nothing_to_gain_leaves_a_report_and_no_script(tmp_path):
 
 
 def test_profile_names_the_bottleneck_and_the_cause_of_recompiling(tmp_path):
-    source = SLOW.replace("STEPS", "12").replace("magnetisation(0.001 * step)", "K.jit(lambda: magnetisation(0.1 * step))()")
+    source = SLOW.replace("STEPS", "12").replace(
+        "magnetisation(0.001 * step)", "K.jit(lambda: magnetisation(0.1 * step))()"
+    )
     profile = tc_optimize.profile(script(tmp_path, source)).profile
     assert (profile.bottleneck, profile.qubits, profile.depth) == ("staging", 3, 2)
-    assert (profile.functions[0].recompilations, profile.functions[0].causes) == (11, ["the jitted function was built again"])
+    assert (profile.functions[0].recompilations, profile.functions[0].causes) == (
+        11,
+        ["the jitted function was built again"],
+    )
 
 
 @pytest.mark.parametrize(

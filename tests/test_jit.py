@@ -124,7 +124,11 @@ def test_has_nothing_to_do(study, case):
 
 @pytest.mark.parametrize(
     ("case", "callee", "reason"),
-    [("rebound_each_call", "shifted", "changes between"), ("draws", "noisy", "random"), ("keeps_history", "logged", "history")],
+    [
+        ("rebound_each_call", "shifted", "changes between"),
+        ("draws", "noisy", "random"),
+        ("keeps_history", "logged", "history"),
+    ],
 )
 def test_does_not_freeze_what_changes(study, case, callee, reason):
     assert not [proposal for proposal in study.proposals(case) if proposal.place.startswith(callee)]

@@ -21,9 +21,7 @@ class ImportWatcher:
         else:
             self.waiting[name].append(callback)
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self.waiting:
             return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)

@@ -106,6 +106,4 @@ class Overlay:
 
     def deleted(self) -> list[str]:
         """The user's files that the script removed."""
-        return sorted(
-            path for path in self.hidden if os.path.lexists(path) and not os.path.lexists(self.upper + path)
-        )
+        return sorted(path for path in self.hidden if os.path.lexists(path) and not os.path.lexists(self.upper + path))

@@ -128,7 +128,7 @@ class Redirection:
         folder, name = os.path.split(os.path.abspath(path))
         if self.overlay.is_shared(folder):
             return self.overlay.visible(os.path.join(folder, name))
-        return os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
+        return str(os.path.realpath(path)) if follow else os.path.join(os.path.realpath(folder), name)
 
     def _open(self, real: Callable[..., Any], file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         writes = bool(set(mode) & set("wax+"))

@@ -24,7 +24,18 @@ from .numbers import Numbers
 from .outputs import Outputs
 from .overlay import Overlay
 from .phases import SAMPLE_SECONDS, Phases
-from .records import INPUTS_FILE, MODULES_FOLDER, NUMBERS_FILE, PHASES, RECORD_FILE, Cap, Plan, ProbeRequest, Record, Site
+from .records import (
+    INPUTS_FILE,
+    MODULES_FOLDER,
+    NUMBERS_FILE,
+    PHASES,
+    RECORD_FILE,
+    Cap,
+    Plan,
+    ProbeRequest,
+    Record,
+    Site,
+)
 from .redirect import Redirection
 
 

@@ -14,9 +14,7 @@ from .values import is_array, is_tracer, number_kind, shape_of
 MOST_ROUNDED = 10_000
 _LONGEST_INTEGER = 15  # longer digit strings, such as bitstrings, do not fit a float
 
-_NUMBER = re.compile(
-    r"[-+]?(?:(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?|(?<![A-Za-z])(?:nan|inf)(?![A-Za-ik-z]))"
-)
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?|(?<![A-Za-z])(?:nan|inf)(?![A-Za-ik-z]))")
 # How back ends dress up a tensor, and the addresses in default reprs.
 _DRESSING = re.compile(
     r"\b(?:Array|array|tensor|tf\.Tensor|np\.(?:float|complex|int)\d+)(?=\()"

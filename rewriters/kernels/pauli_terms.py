@@ -22,19 +22,20 @@ class PauliSum:
     def __mul__(self, factor: Any) -> "PauliSum":
         return PauliSum([(factor * weight, string) for weight, string in self.terms], self.is_real)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __neg__(self) -> "PauliSum":
         return self * -1
 
     def __sub__(self, other: Any) -> "PauliSum":
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Any) -> "PauliSum":
-        return -self + other
+        return (-self).__add__(other)
 
     def __truediv__(self, divisor: Any) -> "PauliSum":
-        return self * (1 / divisor)
+        return self.__mul__(1 / divisor)
 
     @property
     def real(self) -> "PauliSum":
