@@ -1,0 +1,55 @@
+"""The few array operations that differ between JAX and NumPy, so that one code serves both."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array = Any
+
+
+def is_traced(value: object) -> bool:
+    return isinstance(value, jax.core.Tracer)
+
+
+def library(array: Array) -> Any:
+    return jnp if isinstance(array, jax.Array) else np
+
+
+def take(array: Array, index: Array) -> Array:
+    if library(array) is np:
+        return array[index]
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def matmul(left: Array, right: Array) -> Array:
+    # By default a GPU would round the factors to about three digits.
+    return left @ right if library(right) is np else jnp.matmul(left, right, precision="highest")
+
+
+def signs(bits: int, masks: Array, dtype: Any) -> Array:
+    """By index of so many bits and by mask, -1 where an odd number of the masked bits are set."""
+    xp = library(masks)
+    odd = xp.bitwise_count(xp.arange(1 << bits, dtype="int32")[:, None] & masks) & 1
+    return 1 - 2 * odd.astype(dtype)
+
+
+def sign_factors(size: int, masks: Array, dtype: Any) -> tuple[Array, Array]:
+    """`signs` for the high and for the low half of an index: their product is never stored."""
+    bits = size.bit_length() - 1
+    low = (bits + 1) // 2
+    return signs(bits - low, masks >> low, dtype), signs(low, masks, dtype)
+
+
+def signed_sums(values: Array, masks: Array) -> Array:
+    """For each mask, the sum of the values with its signs."""
+    high, low = sign_factors(values.size, masks, values.dtype)
+    return (matmul(values.reshape(len(high), -1), low) * high).sum(axis=0)
+
+
+def choose(condition: Array, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
+    if library(condition) is np:
+        return (if_true if condition else if_false)(*operands)
+    return jax.lax.cond(condition, if_true, if_false, *operands)

@@ -1,0 +1,223 @@
+"""A drop-in for `tc.Circuit` that records its gates, and compiles them when a result is asked for.
+
+What it does not cover, it hands over: it replays its gates in TensorCircuit, and is from then on a
+plain `tc.Circuit`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import tensorcircuit as tc
+
+from . import gather, observables
+from .arrays import Array, is_traced, library
+from .evolution import final_state
+from .passes import Passes
+from .tape import GATES, Tape
+
+# The state is dense, which TensorCircuit's need not be.
+MOST_QUBITS = 26
+
+_Stock = tc.Circuit
+# Whatever reads one of these needs the tensor network.
+_NETWORK = ("_nodes", "_front", "_qir", "_extra_qir", "_start_index", "_measure_counter")
+# These depend on the final state alone.
+_READERS = ("amplitude", "measure", "measure_jit", "perfect_sampling", "sample", "quvector", "get_quvector")
+_SHAPES = {"default": (-1,), "ket": (-1, 1), "bra": (1, -1)}
+_INDEXABLE = list | tuple | range | np.ndarray | jax.Array
+
+
+class CompiledCircuit(_Stock):  # type: ignore[misc,valid-type]
+    def __init__(self, nqubits: int, inputs: Any = None, *args: Any, without: str = "", **options: Any) -> None:
+        """`without` names passes to switch off, as in "reroll memory"; see passes.py."""
+        passes = Passes(**dict.fromkeys(without.split(), False))
+        is_plain = all(option is None for option in (*args, *options.values())) and tc.backend.name in ("jax", "numpy")
+        fits = isinstance(nqubits, int | np.integer) and 2 <= nqubits <= MOST_QUBITS
+        is_state = inputs is None or (fits and isinstance(inputs, np.ndarray | jax.Array) and inputs.size == 2**nqubits)
+        if not (is_plain and fits and is_state):
+            self.__class__ = _Stock
+            _Stock.__init__(self, nqubits, inputs, *args, **options)
+            return
+        self._nqubits, self.inputs, self.mps_inputs, self.split = nqubits, _frozen(inputs), None, None
+        self.circuit_param = {"nqubits": nqubits, "inputs": self.inputs}
+        self.circuit_param |= dict.fromkeys(["mps_inputs", "tensors", "split", "dim"])
+        self._passes, self._tape = passes, Tape(int(nqubits))
+        self._calls: list[tuple[str, tuple[int, ...], dict[str, Any]]] = []
+        self._cached: dict[str, tuple[Any, Any]] = {}
+
+    def _hand_over(self) -> None:
+        calls = self._calls
+        del self._passes, self._tape, self._calls, self._cached
+        self.__class__ = _Stock
+        _Stock.__init__(self, **self.circuit_param)
+        for name, qubits, arguments in calls:
+            getattr(self, name)(*qubits, **arguments)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _NETWORK:
+            raise AttributeError(f"'Circuit' object has no attribute {name!r}")
+        self._hand_over()
+        return getattr(self, name)
+
+    def _positions(self, qubits: Sequence[Any]) -> tuple[int, ...] | None:
+        """Counted from zero, if they are distinct qubits of this circuit."""
+        count = self._tape.qubits
+        found = tuple(int(x) % count for x in qubits if isinstance(x, int | np.integer) and -count <= x < count)
+        return found if len(set(found)) == len(qubits) else None
+
+    def _record(self, name: str, qubits: tuple[Any, ...], arguments: dict[str, Any]) -> bool:
+        given = {key: value for key, value in arguments.items() if not _is_idle(key, value)}
+        positions = self._positions(qubits)
+        if not (positions and self._tape.record(name, positions, given)):
+            return False
+        self._calls.append((name, tuple(map(int, qubits)), {key: _frozen(x) for key, x in arguments.items()}))
+        self._cached.clear()
+        return True
+
+    def _apply(self, name: str, index: tuple[Any, ...], arguments: dict[str, Any]) -> None:
+        count = len(self._calls)
+        calls = _each_gate(index, arguments)
+        if calls is None or not all(self._record(name, *call) for call in calls):
+            del self._calls[count:]
+            self._hand_over()
+            getattr(self, name)(*index, **arguments)
+
+    def _remembered(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Until the next gate, and within one trace: a tracer must not leave its own."""
+        trace = gather.current_trace()
+        if name not in self._cached or self._cached[name][0] != trace:
+            self._cached[name] = trace, compute()
+        return self._cached[name][1]
+
+    def _evolve(self) -> Array:
+        start = self.inputs if self.inputs is None or is_traced(self.inputs) else np.asarray(self.inputs)
+        start = None if start is None else start.reshape(-1).astype(tc.dtypestr)
+        return final_state(self._tape, start, tc.dtypestr, self._passes, tc.backend.name == "jax")
+
+    def _parts(self) -> Array:
+        return self._remembered("parts", self._evolve)
+
+    def _at_final_state(self) -> Any:
+        return self._remembered("circuit", lambda: _Stock(self._nqubits, inputs=self.wavefunction()))
+
+    def wavefunction(self, form: str = "default") -> Array:
+        real, imaginary = self._parts().reshape(2, -1)
+        state = real + 1j * imaginary if library(real) is np else jax.lax.complex(real, imaginary)
+        return _tensor(state.reshape(_SHAPES[form]))
+
+    state = wavefunction
+
+    def probability(self) -> Array:
+        return _tensor((self._parts().reshape(2, -1) ** 2).sum(axis=0))
+
+    def _measures_state(self, options: dict[str, Any]) -> bool:
+        """A light cone drops gates as if they were unitary, and noise needs the gates themselves."""
+        return options.get("noise_conf") is None and (self._tape.unitary or not options.get("enable_lightcone"))
+
+    def _pauli(self, factors: Sequence[tuple[str | None, Any]], options: dict[str, Any]) -> Array | None:
+        letters = [letter for letter, _ in factors if letter]
+        positions = self._positions([qubit for _, qubit in factors])
+        if positions is None or len(letters) < len(factors):
+            return None
+        if not (self._passes.observables and self._measures_state(options)):
+            return None
+        string = observables.string_of(dict(zip(positions, letters, strict=True)), self._tape.qubits)
+        return _tensor(gather.measure(self._parts(), string, tc.dtypestr))
+
+    def expectation(self, *ops: Any, **options: Any) -> Array:
+        if (value := self._pauli([_as_pauli(*op) for op in ops], options)) is not None:
+            return value
+        if not self._measures_state(options):
+            return _Stock.expectation(self, *ops, **options)
+        return self._at_final_state().expectation(*ops)
+
+    def expectation_ps(
+        self, x: Any = None, y: Any = None, z: Any = None, ps: Any = None, *args: Any, **options: Any
+    ) -> Any:
+        given = {"x": x, "y": y, "z": z} if ps is None else tc.quantum.ps2xyz(ps)
+        given = {letter: list(qubits) for letter, qubits in given.items() if qubits is not None}
+        value = None if args else self._pauli([(letter, q) for letter in given for q in given[letter]], options)
+        if value is None:
+            return _Stock.expectation_ps(self, given.get("x"), given.get("y"), given.get("z"), None, *args, **options)
+        return value
+
+    def expectations(self, strings: Sequence[Sequence[int]]) -> Array:
+        """Of many Pauli strings, with I, X, Y, Z as 0 to 3, as one real vector."""
+        letters = [{qubit: "ixyz"[code] for qubit, code in enumerate(string)} for string in strings]
+        coded = [observables.string_of(string, self._tape.qubits) for string in letters]
+        return observables.expectations(self._parts(), coded)
+
+    def append(self, c: Any, indices: Sequence[int] | None = None) -> Any:
+        if type(c) is not type(self) or (indices is None and c._nqubits != self._nqubits):
+            self._hand_over()
+            return self.append(c, indices)
+        for name, qubits, arguments in list(c._calls):
+            getattr(self, name)(*(qubits if indices is None else [int(indices[q]) for q in qubits]), **arguments)
+        return self
+
+    def copy(self) -> Any:
+        twin = type(self)(self._nqubits, self.inputs)
+        twin._passes = self._passes
+        return twin.append(self)
+
+
+def _is_idle(key: str, value: Any) -> bool:
+    return key == "name" or (key == "split" and value is None) or (key == "dim" and value in (None, 2))
+
+
+def _frozen(value: Any) -> Any:
+    """The script may change its array after the gate."""
+    return value.copy() if isinstance(value, np.ndarray | list) else value
+
+
+def _tensor(value: Array) -> Array:
+    return jax.device_put(value) if tc.backend.name == "jax" and library(value) is np else value
+
+
+def _as_pauli(operator: Any, qubits: Any) -> tuple[str | None, Any]:
+    """The letter and the qubit of `(tc.gates.z(), [i])`."""
+    qubits = [qubits] if isinstance(qubits, int) else list(qubits)
+    if not (isinstance(operator, tc.gates.Gate) and operator.name in ("x", "y", "z") and len(qubits) == 1):
+        return None, None
+    return operator.name, qubits[0]
+
+
+def _each_gate(
+    index: tuple[Any, ...], arguments: dict[str, Any]
+) -> list[tuple[tuple[Any, ...], dict[str, Any]]] | None:
+    """One call with sequences of qubits is a gate for each, with its share of every argument that is a sequence."""
+    if index and isinstance(index[0], int):
+        return [(index, arguments)]
+    if not index or not all(isinstance(qubits, list | tuple | range) for qubits in index):
+        return None
+    rows = list(zip(*index, strict=False))
+    shared = {key: x for key, x in arguments.items() if isinstance(x, _INDEXABLE) and getattr(x, "ndim", 1)}
+    if any(len(x) < len(rows) for x in shared.values()):
+        return None
+    # Indexing a JAX array would compile.
+    shared = {key: np.asarray(x) if library(x) is not np and not is_traced(x) else x for key, x in shared.items()}
+    return [(row, arguments | {key: x[at] for key, x in shared.items()}) for at, row in enumerate(rows)]
+
+
+def _gate(name: str) -> Callable[..., None]:
+    def gate(self: Any, *index: Any, **arguments: Any) -> None:
+        # The script may have kept this method from before a hand-over.
+        if not isinstance(self, CompiledCircuit):
+            getattr(self, name)(*index, **arguments)
+        else:
+            self._apply(name, index, arguments)
+
+    return gate
+
+
+def _reader(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **options: getattr(self._at_final_state(), name)(*args, **options)
+
+
+for _name in GATES:
+    for _spelling in (_name, _name.upper(), *(alias for gate, alias in _Stock.gate_aliases if gate == _name)):
+        setattr(CompiledCircuit, _spelling, _gate(_name))
+for _name in _READERS:
+    setattr(CompiledCircuit, _name, _reader(_name))

@@ -1,0 +1,75 @@
+"""Compiles a tape into tables, once for each structure, and runs them."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from . import blocks, fuse, layout, memory
+from .arrays import Array, library, take
+from .fuse import Step
+from .gather import pack
+from .passes import Passes
+from .steps import Row
+from .tape import WIDEST, Op, Tape
+
+# From so many qubits on, a step covers two pairs; below, its matrix would be larger than the state.
+TWO_PAIRS_FROM = 8
+# Up to so many qubits, NumPy has the result before XLA has compiled.
+NUMPY_UP_TO = 16
+
+
+class Plan(NamedTuple):
+    recipe: blocks.Recipe
+    moves: layout.Moves
+    phase_slots: Array
+    phase_weights: Array
+
+
+@functools.lru_cache(maxsize=64)
+def _plan(
+    qubits: int, ops: tuple[Op, ...], entries: int, exponents: tuple[Any, ...], from_zero: bool, fused: bool, dtype: str
+) -> Plan:
+    width = WIDEST if qubits >= TWO_PAIRS_FROM or any(len(op.qubits) > 2 for op in ops) else 2
+    steps = fuse.fused(ops, width) if fused else fuse.unfused(ops)
+    if not steps or steps[-1].chains or steps[-1].has_phase:
+        steps.append(Step())
+    # No permutation moves the state of all zeros; any other must first be brought into the order of a step.
+    if not from_zero or len(steps) == 1:
+        steps.insert(0, Step())
+    orders = [layout.order_of(step, qubits) for step in steps]
+    terms = [layout.phase_terms(*pair) for pair in zip(steps[:-1], orders, strict=False)]
+    return Plan(
+        recipe=blocks.recipe_of(steps[:-1], orders, width, entries, exponents, dtype),
+        moves=layout.moves_of(steps, orders, [[mask for mask, _ in row] for row in terms]),
+        phase_slots=layout.padded([[slot for _, slot in row] for row in terms], "int32"),
+        phase_weights=layout.padded([list(row.values()) for row in terms], np.finfo(dtype).dtype.name),
+    )
+
+
+def _run(plan: Plan, angles: Array, entries: Array, start: Array | None, qubits: int, walk: Any, rolled: bool) -> Array:
+    xp, real = library(angles), plan.phase_weights.dtype
+    if start is None:
+        state = (xp.arange(2 << qubits) == 0).astype(real)
+    else:
+        state = xp.concatenate([start.real, start.imag])
+    has_phases = plan.moves.phase_masks is not None
+    phase_angles = take(angles.real, plan.phase_slots) * plan.phase_weights if has_phases else None
+    return walk(state, Row(blocks.matrices(plan.recipe, angles, entries), phase_angles, plan.moves), rolled)
+
+
+_run_compiled = jax.jit(_run, static_argnums=(4, 5, 6))
+
+
+def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, with_jax: bool) -> Array:
+    """All real parts, then all imaginary parts. It is a NumPy array where that is quicker."""
+    structure = (tape.qubits, tuple(tape.ops), tape.entries.size, tuple(tape.exponents))
+    plan = _plan(*structure, start is None, passes.fuse, dtype)
+    angles = pack(tape.angles.items, dtype if tape.angles.is_complex else np.finfo(dtype).dtype.name, passes.gather)
+    entries = pack(tape.entries.items, dtype, passes.gather)
+    known = all(library(x) is np for x in (angles, entries, start))
+    if known and (tape.qubits <= NUMPY_UP_TO or not with_jax):
+        return _run(plan, angles, entries, start, tape.qubits, memory.plain, True)
+    walk = memory.plain if not passes.memory else memory.undoing if tape.unitary else memory.checkpointed
+    return _run_compiled(plan, angles, entries, start, tape.qubits, walk, passes.reroll)

@@ -1,0 +1,93 @@
+"""One step on the state: a phase, a matrix on the top qubits, and the permutation for the next step."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Array, choose, library, matmul, sign_factors, signed_sums, take
+from .layout import Moves
+
+# Terms of the series for sine and cosine that reach full precision up to a quarter turn.
+SERIES_TERMS = {"float32": 7, "float64": 11}
+
+
+class Row(NamedTuple):
+    matrix: Array
+    phase_angles: Array | None
+    moves: Moves
+
+
+def permuted(state: Array, tables: tuple[Array, ...]) -> Array:
+    high, middle, low = tables
+    return take(state, (high[:, None, None] ^ middle[:, None] ^ low).ravel())
+
+
+def _cos_and_sin(angles: Array) -> tuple[Array, Array]:
+    """By a series for half the angle, since XLA's own functions take one number at a time on a CPU."""
+    xp = library(angles)
+    if xp is np:
+        return np.cos(angles), np.sin(angles)
+    half = (angles - 2 * math.pi * xp.rint(angles * (0.5 / math.pi))) * 0.5
+    square, cos, sin = half * half, 0.0, 0.0
+    for order in reversed(range(SERIES_TERMS[angles.dtype.name])):
+        cos = cos * square + (-1) ** order / math.factorial(2 * order)
+        sin = sin * square + (-1) ** order / math.factorial(2 * order + 1)
+    return cos * cos - sin * sin * square, 2 * cos * sin * half
+
+
+def _phase(row: Row, size: int) -> tuple[Array, Array]:
+    high, low = sign_factors(size // 2, row.moves.phase_masks, row.matrix.dtype)
+    return _cos_and_sin(matmul(high * row.phase_angles, low.T).ravel())
+
+
+def _turned(state: Array, cos: Array, sin: Array) -> Array:
+    real, imaginary = state.reshape(2, -1)
+    return library(state).concatenate([cos * real - sin * imaginary, sin * real + cos * imaginary])
+
+
+def _where_controlled(row: Row, changed: Array, otherwise: Array) -> Array:
+    if row.moves.controls is None:
+        return changed
+    xp, (mask, values) = library(changed), row.moves.controls
+    return xp.where(xp.arange(changed.size, dtype="int32") & mask == values, changed, otherwise)
+
+
+def _multiplied(row: Row, matrix: Array, state: Array) -> Array:
+    return _where_controlled(row, matmul(matrix, state.reshape(len(matrix), -1)).ravel(), state)
+
+
+def _by_phase(row: Row, with_phase: Callable[..., Array], without: Callable[..., Array], *states: Array) -> Array:
+    if row.moves.has_phase is None:
+        return (without if row.phase_angles is None else with_phase)(*states)
+    return choose(row.moves.has_phase, with_phase, without, *states)
+
+
+def forward(state: Array, row: Row, permute: Callable[[Array, Moves], Array] | None = None) -> Array:
+    def without(state: Array) -> Array:
+        return _multiplied(row, row.matrix, state)
+
+    state = _by_phase(row, lambda state: without(_turned(state, *_phase(row, state.size))), without, state)
+    return permute(state, row.moves) if permute else permuted(state, row.moves.onward)
+
+
+def backward(states: tuple[Array, Array], row: Row) -> tuple[tuple[Array, Array], tuple[Array, Array | None]]:
+    """Undoes a unitary step on the state and on its cotangent, and gives the gradients of the step's own numbers."""
+    side, inverse = len(row.matrix), row.matrix.T
+
+    def without(state: Array, cotangent: Array) -> Array:
+        state = _multiplied(row, inverse, state)
+        felt = _where_controlled(row, cotangent, 0)
+        of_matrix = matmul(felt.reshape(side, -1), state.reshape(side, -1).T)
+        of_angles = None if row.phase_angles is None else 0 * row.phase_angles
+        return (state, _multiplied(row, inverse, cotangent)), (of_matrix, of_angles)
+
+    def with_phase(state: Array, cotangent: Array) -> Array:
+        (state, cotangent), (of_matrix, _) = without(state, cotangent)
+        (real, imaginary), (of_real, of_imaginary) = state.reshape(2, -1), cotangent.reshape(2, -1)
+        of_angles = signed_sums(of_imaginary * real - of_real * imaginary, row.moves.phase_masks)
+        cos, sin = _phase(row, state.size)
+        return (_turned(state, cos, -sin), _turned(cotangent, cos, -sin)), (of_matrix, of_angles)
+
+    return _by_phase(row, with_phase, without, *(permuted(x, row.moves.back) for x in states))  # type: ignore[no-any-return]

@@ -1,0 +1,173 @@
+"""Records gates as operations that hold no numbers, and keeps their angles and matrices apart."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import tensorcircuit as tc
+
+from . import gate_forms
+from .arrays import Array, is_traced
+from .gate_forms import FIXED, ROTATIONS, Form
+
+# The most qubits that one matrix acts on, not counting controls.
+WIDEST = 4
+
+
+class Op(NamedTuple):
+    """A form with the angle at `slot`; else the exponential numbered `slot`; else the entries from `slot` on."""
+
+    qubits: tuple[int, ...]
+    form: Form | None
+    slot: int = 0
+    exponential: bool = False
+    controls: tuple[tuple[int, int], ...] = ()  # qubits, and the values that they must have
+
+
+class Pool:
+    """Numbers that will stand in one flat array."""
+
+    def __init__(self, first: float) -> None:
+        self.items: list[Array] = [np.array(first)]
+        self.size = 1
+        self.is_complex = False
+
+    def add(self, value: Array) -> int:
+        self.items.append(value)
+        self.is_complex |= _is_complex(value)
+        self.size += value.size
+        return int(self.size - value.size)
+
+
+def _is_complex(value: Array) -> bool:
+    return bool(value.dtype.kind == "c")
+
+
+def _numbers(value: Any, size: int) -> Array | None:
+    """As an array, if it is so many numbers."""
+    if isinstance(value, tc.gates.Gate):
+        value = value.tensor
+    is_list = isinstance(value, list | tuple) and all(isinstance(x, numbers.Number) for x in value)
+    if not is_traced(value) and (is_list or isinstance(value, numbers.Number | np.ndarray | jax.Array)):
+        value = np.array(value)
+    is_array = is_traced(value) or isinstance(value, np.ndarray)
+    return value if is_array and value.size == size and value.dtype.kind in "biufc" else None
+
+
+class Tape:
+    def __init__(self, qubits: int) -> None:
+        self.qubits = qubits
+        self.ops: list[Op] = []
+        self.angles = Pool(1.0)  # the angle of fixed gates
+        self.entries = Pool(0.0)  # fills a matrix that is widened
+        # Of each exponential, its terms: the slot of an angle, and the bytes of a 4 x 4 generator.
+        self.exponents: list[tuple[tuple[int, bytes], ...]] = []
+        self.unitary = True
+
+    def record(self, name: str, qubits: tuple[int, ...], arguments: dict[str, Any]) -> bool:
+        """False for a gate that the compiler does not cover, after which the tape is of no use."""
+        if name in FIXED:
+            return not arguments and self._add(qubits, FIXED[name])
+        if name in ROTATIONS:
+            return self._rotation(name, qubits, arguments)
+        given = {"unitary" if key in ("hermitian", "hamiltonian") else key: x for key, x in arguments.items()}
+        required, optional = _ARGUMENTS.get(name, ({None}, set()))
+        return required <= given.keys() <= required | optional and bool(getattr(self, f"_{name}")(qubits, **given))
+
+    def _add(self, qubits: tuple[int, ...], form: Form, slot: int = 0, controls: Any = ()) -> bool:
+        self.ops.append(Op(qubits, form, slot, False, tuple(controls)))
+        self.unitary &= form.unitary
+        return form.parts.shape[-1] == 1 << len(qubits)
+
+    def _turn(self, qubits: tuple[int, ...], form: Form, angle: Any) -> bool:
+        if (angle := _numbers(angle, 1)) is None:
+            return False
+        return self._add(qubits, form.for_complex_angle if _is_complex(angle) else form, self.angles.add(angle))
+
+    def _rotation(self, name: str, qubits: tuple[int, ...], arguments: dict[str, Any]) -> bool:
+        factors, default = ROTATIONS[name], gate_forms.DEFAULT_ANGLES.get(name, 0.0)
+        known = arguments.keys() <= {argument for argument, _ in factors}
+        return known and all(self._turn(qubits, form, arguments.get(argument, default)) for argument, form in factors)
+
+    def _any(self, qubits: tuple[int, ...], unitary: Any, controls: Any = ()) -> bool:
+        matrix = _numbers(unitary, 4 ** len(qubits))
+        if matrix is None or not qubits or len(qubits) > (WIDEST if self.qubits >= WIDEST else 2):
+            return False
+        form = None if is_traced(matrix) else gate_forms.of_matrix(matrix.astype(complex).tobytes())
+        if form and len(qubits) <= 2:
+            return self._add(qubits, form, 0, controls)
+        self.ops.append(Op(qubits, None, self.entries.add(matrix), False, tuple(controls)))
+        self.unitary &= bool(form and form.unitary)
+        return True
+
+    def _exp1(self, qubits: tuple[int, ...], unitary: Any, theta: Any, half: Any = False) -> bool:
+        matrix = _numbers(unitary, 4 ** len(qubits))
+        if matrix is None or _numbers(theta, 1) is None:
+            return False
+        if is_traced(matrix) or len(qubits) > 2:
+            return self._any(qubits, tc.gates.exp1(unitary=matrix, theta=theta, half=half))
+        form = gate_forms.of_matrix(matrix.astype(complex).tobytes(), 0.5 if half is True else 1.0)
+        return self._turn(qubits, form, theta)
+
+    def _exp(self, qubits: tuple[int, ...], unitary: Any, theta: Any) -> bool:
+        matrix, side = _numbers(unitary, 4 ** len(qubits)), 1 << len(qubits)
+        if matrix is None or matrix.shape != (side, side) or _numbers(theta, 1) is None:
+            return False
+        if is_traced(matrix) or len(qubits) > 2:
+            return self._any(qubits, tc.gates.exp(unitary=matrix, theta=theta))
+        self.unitary &= gate_forms.is_close(matrix, matrix.conj().T)
+        return self._exponential(qubits, [np.kron(matrix, np.eye(4 // side)).astype(complex).tobytes()], theta)
+
+    def _su4(self, qubits: tuple[int, ...], theta: Any) -> bool:
+        return len(qubits) == 2 and self._exponential(qubits, _SU4, theta)
+
+    def _exponential(self, qubits: tuple[int, ...], generators: list[bytes], theta: Any) -> bool:
+        if (angles := _numbers(theta, len(generators))) is None:
+            return False
+        self.ops.append(Op(qubits, None, len(self.exponents), True))
+        self.exponents.append(tuple(enumerate(generators, start=self.angles.add(angles))))
+        self.unitary &= not _is_complex(angles)
+        return True
+
+    def _multicontrol(self, qubits: tuple[int, ...], unitary: Any, ctrl: Any = 1) -> bool:
+        values = [ctrl] if isinstance(ctrl, int) else ctrl
+        if not (isinstance(values, list | tuple) and values and all(x in (0, 1) for x in map(_integer, values))):
+            return False
+        return self._any(qubits[len(values) :], unitary, zip(qubits, map(int, values), strict=False))
+
+    def _toffoli(self, qubits: tuple[int, ...]) -> bool:
+        return self._multicontrol(qubits, gate_forms.X, [1, 1])
+
+    def _fredkin(self, qubits: tuple[int, ...]) -> bool:
+        return self._multicontrol(qubits, FIXED["swap"].parts[0], [1])
+
+    def _cmz(self, qubits: tuple[int, ...]) -> bool:
+        return self._multicontrol(qubits, gate_forms.Z, [1] * (len(qubits) - 1))
+
+    def _rzm(self, qubits: tuple[int, ...], theta: Any) -> bool:
+        parity = [Op((qubit, qubits[-1]), FIXED["cnot"]) for qubit in qubits[:-1]]
+        self.ops += parity
+        turned = self._rotation("rz", qubits[-1:], {"theta": theta})
+        self.ops += parity
+        return turned and len(qubits) > 1
+
+
+def _integer(value: Any) -> int | None:
+    return int(value) if isinstance(value, numbers.Integral) else None
+
+
+_SU4 = [generator.tobytes() for generator in gate_forms.SU4]
+# The other gates that are covered, with their required and their optional arguments.
+_ARGUMENTS: dict[str, tuple[set[Any], set[str]]] = {
+    "any": ({"unitary"}, set()),
+    "exp1": ({"unitary", "theta"}, {"half"}),
+    "exp": ({"unitary", "theta"}, set()),
+    "su4": ({"theta"}, set()),
+    "multicontrol": ({"unitary"}, {"ctrl"}),
+    "toffoli": (set(), set()),
+    "fredkin": (set(), set()),
+    "cmz": (set(), set()),
+    "rzm": ({"theta"}, set()),
+}
+GATES = (*FIXED, *ROTATIONS, *_ARGUMENTS)

@@ -1,0 +1,196 @@
+"""The compiled circuit against TensorCircuit's own."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import tensorcircuit as tc
+from random_circuits import NAMES, PARAMETERS, random_circuit
+
+from tc_optimize.rewriters.kernels import memory
+from tc_optimize.rewriters.kernels.circuit import CompiledCircuit
+from tc_optimize.rewriters.kernels.gather import gathered
+
+THETA = np.random.default_rng(0).normal(size=PARAMETERS)
+LAYERED = ["ry", "rz", "rzz", "cz", "cnot", "cnot", "swap", "t", "crz", "rzm"]
+
+
+@pytest.fixture(autouse=True)
+def double_precision():
+    tc.set_backend("jax")
+    tc.set_dtype("complex128")
+
+
+def close(found, expected, tolerance=1e-10):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=0, atol=tolerance), found, expected)
+
+
+def cost(make, theta, **circuit):
+    c = random_circuit(make, theta, **circuit)
+    assert type(c) is (tc.Circuit if make is tc.Circuit else CompiledCircuit)
+    value = c.expectation_ps(z=[0]) + 0.7 * c.expectation_ps(x=[1], y=[0]) * c.expectation_ps(y=[0, -1])
+    return (value + c.state()[1] * (1 + 2j)).real
+
+
+def stock(theta=THETA, **circuit):
+    """On NumPy, which compiles nothing."""
+    with tc.runtime_backend("numpy"):
+        return cost(tc.Circuit, theta, **circuit)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_states_agree(seed):
+    circuit = {"seed": seed, "qubits": 2 + seed % 8, "gates": 70, "unitary": seed % 3 > 0, "inputs": seed % 2 > 0}
+    circuit["names"] = LAYERED if seed % 5 == 0 else NAMES
+    with tc.runtime_backend("numpy"):
+        compiled = random_circuit(CompiledCircuit, THETA, **circuit)
+        close(compiled.state(), random_circuit(tc.Circuit, THETA, **circuit).state())
+    assert type(compiled) is CompiledCircuit
+
+
+@pytest.mark.parametrize(
+    "circuit",
+    [
+        {"seed": 1, "qubits": 5, "gates": len(NAMES)},
+        {"seed": 2, "qubits": 5, "gates": len(NAMES), "unitary": False, "inputs": True},
+        {"seed": 3, "qubits": 8, "gates": 40, "names": LAYERED, "inputs": True},
+    ],
+)
+def test_values_and_gradients_agree(circuit):
+    compiled = gathered(functools.partial(cost, CompiledCircuit, **circuit))
+    expected = jax.value_and_grad(functools.partial(cost, tc.Circuit, **circuit))(THETA)
+    close(jax.jit(jax.value_and_grad(compiled))(THETA), expected)
+
+
+def slope(function, direction, step=1e-3):
+    """Central differences of sixth order."""
+    weights = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}
+    ends = {k: function(THETA + k * step * direction) - function(THETA - k * step * direction) for k in weights}
+    return sum(weights[k] * ends[k] for k in weights) / step
+
+
+DIRECTION = np.random.default_rng(1).normal(size=PARAMETERS)
+SMALL = {"seed": 4, "qubits": 4, "gates": 14, "names": LAYERED}
+
+
+@pytest.mark.parametrize("without", ["gather", "reroll", "fuse", "observables", "memory"])
+def test_each_pass_can_be_switched_off(without):
+    compiled = gathered(functools.partial(cost, functools.partial(CompiledCircuit, without=without), **SMALL))
+    value, gradient = jax.jit(jax.value_and_grad(compiled))(THETA)
+    close((value, gradient @ DIRECTION), (stock(**SMALL), slope(functools.partial(stock, **SMALL), DIRECTION)))
+
+
+def test_long_circuit_that_is_not_unitary_is_checkpointed_in_stretches(monkeypatch):
+    monkeypatch.setattr(memory, "STORED_BYTES", 0)
+    circuit = {"seed": 5, "qubits": 4, "gates": 23, "names": ["any", "cnot", "rx"], "unitary": False}
+    gradient = jax.jit(jax.grad(gathered(functools.partial(cost, CompiledCircuit, **circuit))))(THETA)
+    close(gradient @ DIRECTION, slope(functools.partial(stock, **circuit), DIRECTION), 1e-9)
+
+
+def test_plain_variant_has_forward_mode_and_second_derivatives():
+    plain = gathered(functools.partial(cost, functools.partial(CompiledCircuit, without="memory"), **SMALL))
+    gradient = jax.jit(jax.grad(plain))
+    along = jax.jit(lambda x: jax.jvp(lambda x: (plain(x), jax.grad(plain)(x)), (x,), (DIRECTION,))[1])(THETA)
+    close(along, (slope(functools.partial(stock, **SMALL), DIRECTION), slope(gradient, DIRECTION)), 1e-9)
+
+
+def test_vmap_scan_and_eager_gradient():
+    compiled = gathered(functools.partial(cost, CompiledCircuit, **SMALL))
+    batch = np.stack([THETA, DIRECTION])
+    expected = np.array([stock(theta, **SMALL) for theta in batch])
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(compiled)))(batch)
+    close(values, expected)
+    close(jax.lax.scan(lambda _, theta: (None, compiled(theta)), None, batch)[1], expected)
+    close(jax.grad(compiled)(THETA), gradients[0])
+
+
+def test_single_precision():
+    expected = stock(**SMALL), slope(functools.partial(stock, **SMALL), DIRECTION)
+    tc.set_dtype("complex64")
+    compiled = gathered(functools.partial(cost, CompiledCircuit, **SMALL))
+    value, gradient = jax.jit(jax.value_and_grad(compiled))(THETA.astype("float32"))
+    assert value.dtype == gradient.dtype == "float32"
+    close((value, gradient @ DIRECTION), expected, 1e-5)
+
+
+def test_complex_parameters_get_tensorcircuits_gradient():
+    def energy(make, theta):
+        c = make(3)
+        c.rx([0, 1], theta=theta[:2])
+        c.rzz(0, 1, theta=theta[2])
+        c.ry(0, theta=theta[0])
+        return c.expectation_ps(x=[0]).real
+
+    theta = jnp.array([0.3 + 0.1j, 0.5, 0.9 - 0.2j])
+    found = jax.jit(jax.grad(gathered(functools.partial(energy, CompiledCircuit))))(theta)
+    close(found, jax.grad(functools.partial(energy, tc.Circuit))(theta))
+
+
+def prepared(make):
+    c = make(4)
+    c.H(range(4))
+    c.RY(range(4), theta=THETA[:4])
+    c.cnot([0, 1], [2, 3])
+    c.rzz((0, 1), (1, -1), theta=0.4)
+    return tc.templates.blocks.example_block(c, THETA[:8], nlayers=1)
+
+
+def appended(c):
+    twin = c.copy()
+    twin.x(0)
+    return c.append(twin, [3, 2, 1, 0]).state()
+
+
+def changed_after_the_gate(c):
+    angles = THETA[:15].copy()
+    c.su4(0, 2, theta=angles)
+    angles[:] = 0
+    return c.state(), c.gate_count(), c.state()
+
+
+STATUS = np.random.default_rng(2).uniform(size=(5, 4))
+COVERED = {
+    "probability": lambda c: c.probability(),
+    "ket": lambda c: c.state(form="ket"),
+    "amplitude": lambda c: c.amplitude("0110"),
+    "paulis": lambda c: c.expectation((tc.gates.y(), [1]), (tc.gates.z(), 2)),
+    "operator": lambda c: c.expectation((np.arange(16.0).reshape(2, 2, 2, 2), [3, 1])),
+    "string": lambda c: c.expectation_ps(ps=[1, 2, 0, 3], reuse=False),
+    "light cone": lambda c: c.expectation_ps(z=[1], enable_lightcone=True),
+    "sample": lambda c: c.sample(5, status=STATUS, format="sample_bin"),
+    "sample the state": lambda c: c.sample(5, allow_state=True, status=STATUS[:, 0], format="sample_int"),
+    "append": appended,
+    "channel": lambda c: (c.unitary_kraus([np.eye(2), np.diag([1, -1])], 1, prob=[0.2, 0.8], status=0.5), c.state()),
+    "result between gates": lambda c: (c.state(), c.x(1), c.state()),
+}
+HANDED_OVER = {
+    "matrix": lambda c: c.matrix(),
+    "post-selection": lambda c: (c.post_select(1), c.rx(0, theta=0.3), c.state()),
+    "unknown gate": lambda c: (c.diagonal(0, 1, diag=np.arange(4.0)), c.state()),
+    "split": lambda c: (c.rzz(0, 1, theta=0.3, split={"max_singular_values": 1}), c.state()),
+    "as an argument": lambda c: tc.Circuit(4).append(c).state(),
+    "array changed later": changed_after_the_gate,
+}
+
+
+@pytest.mark.parametrize("name", [*COVERED, *HANDED_OVER])
+def test_results(name):
+    read = (COVERED | HANDED_OVER)[name]
+    with tc.runtime_backend("numpy"):
+        compiled = prepared(CompiledCircuit)
+        close(read(compiled), read(prepared(tc.Circuit)))
+    assert type(compiled) is (CompiledCircuit if name in COVERED else tc.Circuit)
+
+
+@pytest.mark.parametrize("options", [{"nqubits": 40}, {"nqubits": 1}, {"nqubits": 2, "inputs": np.eye(4)}])
+def test_circuits_that_it_declines_are_tensorcircuits(options):
+    assert type(CompiledCircuit(**options)) is tc.Circuit
+
+
+def test_mistakes_raise_tensorcircuits_errors():
+    with pytest.raises(ValueError, match="duplicate qubits"):
+        CompiledCircuit(3).cnot(1, 1)
+    with pytest.raises(ValueError, match="two operators"):
+        CompiledCircuit(3).expectation_ps(x=[1], z=[1])
