@@ -21,6 +21,9 @@ class Candidate:
     def digest(self) -> str:
         return hashlib.sha256(self.source).hexdigest()
 
+    def __hash__(self) -> int:
+        return hash(self.source)
+
     def tree_of(self, file: str) -> ast.Module:
         """The syntax of the script or of a module beside it."""
         path = self.script.parent / file

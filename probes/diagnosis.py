@@ -8,7 +8,7 @@ import psutil
 
 from .candidate import Candidate
 from .errors import BudgetSpent, ScriptError
-from .harness.records import STAGING_PHASES, CallFacts, Record
+from .harness.records import STAGING_PHASES, CallFacts, ProgramSize, Record
 from .trials import Job, Runner, Trial
 
 # Shares of the budget: the first run aims to end within the one, and is stopped at the other.
@@ -70,6 +70,7 @@ class Profile:
     backend: str
     dtype: str
     devices: str
+    size: ProgramSize | None
 
 
 def observe(runner: Runner, original: Candidate, deadline_share: float | None = None) -> Trial:
@@ -177,4 +178,5 @@ def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
         backend=circuits.backend,
         dtype=circuits.dtype,
         devices=record.devices,
+        size=record.size,
     )

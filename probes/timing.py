@@ -30,6 +30,7 @@ class Timing:
     steady: float
     memory: float  # peak resident bytes
     projected: bool = False
+    imports: float = 0.0
 
     @classmethod
     def of(cls, trial: Trial) -> "Timing":
@@ -37,13 +38,15 @@ class Timing:
         staging = sum(record.phases[phase] for phase in STAGING_PHASES)
         steady = record.phases["steady execution"] + record.skipped_seconds - record.skipped_staging
         total = trial.seconds + record.skipped_seconds
-        return cls(total, staging + record.skipped_staging, steady, trial.peak_bytes, record.cut)
+        return cls(
+            total, staging + record.skipped_staging, steady, trial.peak_bytes, record.cut, record.phases["import"]
+        )
 
     @classmethod
     def typical(cls, timings: list["Timing"]) -> "Timing":
-        names = ("total", "staging", "steady", "memory")
-        total, staging, steady, memory = (statistics.median(getattr(x, name) for x in timings) for name in names)
-        return cls(total, staging, steady, memory, any(timing.projected for timing in timings))
+        names = ("total", "staging", "steady", "memory", "imports")
+        medians = {name: statistics.median(getattr(x, name) for x in timings) for name in names}
+        return cls(**medians, projected=any(timing.projected for timing in timings))
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ class Goal:
     objective: Objective = "total"
     calls: int | None = None  # the expected number of hot calls
     script_calls: int = 1  # the number that the script makes
+    # Between two versions, imports are the same and only hide a gain in their noise. A headline includes them.
+    with_imports: bool = True
+
+    def __str__(self) -> str:
+        return "time after imports" if self.objective == "total" and not self.with_imports else self.objective
 
     def cost(self, timing: Timing) -> float:
         if self.objective == "memory":
@@ -58,7 +66,7 @@ class Goal:
         if self.objective != "total":
             return float(getattr(timing, self.objective)) + NEGLIGIBLE_SECONDS
         scale = self.calls / self.script_calls if self.calls else 1.0
-        return timing.total + timing.steady * (scale - 1)
+        return timing.total - timing.imports * (not self.with_imports) + timing.steady * (scale - 1)
 
     def ratio(self, before: list[Timing], after: list[Timing]) -> Ratio:
         scatter = MEMORY_SCATTER if self.objective == "memory" else TIME_SCATTER
@@ -128,19 +136,19 @@ class Stopwatch:
         self.runner = runner
         self.caps_for = caps_for
         self.seconds = seconds
-        self.timings: dict[str, list[Timing]] = defaultdict(list)
-        self.walls: dict[str, float] = {}  # the longest that a trial really took
+        self.timings: dict[Candidate, list[Timing]] = defaultdict(list)
+        self.walls: dict[Candidate, float] = {}  # the longest that a trial really took
 
     def time(self, candidate: Candidate, seconds: float | None = None, max_memory: int | None = None) -> Timing:
         job = Job(candidate, seconds or self.seconds, {"caps": self.caps_for(candidate)}, max_memory)
         (trial,) = self.runner.run(job)
         if not trial.finished:
             raise Unfinished(trial)
-        self.walls[candidate.digest] = max(trial.seconds, self.walls.get(candidate.digest, 0.0))
+        self.walls[candidate] = max(trial.seconds, self.walls.get(candidate, 0.0))
         return Timing.of(trial)
 
     def pool(self, candidate: Candidate) -> list[Timing]:
-        return self.timings[candidate.digest]
+        return self.timings[candidate]
 
     def glance(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement:
         """From the runs so far, with at least one of each."""
@@ -157,5 +165,5 @@ class Stopwatch:
 
     def compare(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement:
         # Equal sources still get a list each, or a script against itself would have no noise.
-        theirs = [] if after.digest == before.digest else self.pool(after)
+        theirs = [] if after == before else self.pool(after)
         return alternate(self.pool(before), theirs, lambda: self.time(before), lambda: self.time(after), goal)

@@ -88,6 +88,10 @@ class Verifier:
         }
         return Job(candidate, PATIENCE * self.first.seconds + PATIENCE_SECONDS, common | settings)
 
+    def observe(self, candidate: Candidate, seconds: float) -> Trial:
+        """One observed run, which verifies nothing."""
+        return self.runner.run(dataclasses.replace(self._job(candidate, probes=[], lenient=True), seconds=seconds))[0]
+
     def _double(self, candidate: Candidate, **settings: Any) -> Job:
         return self._job(candidate, double=self.single, lenient=True, **settings)
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..probes.errors import UsageError
-from . import compile_once, jit, pauli_sum, scan_layers, step_jit, vmap
+from . import compile_once, compiler, jit, pauli_sum, scan_layers, step_jit, vmap
 from .rule import Rule
 
-RULES = (pauli_sum.RULE, jit.RULE, step_jit.RULE, compile_once.RULE, scan_layers.RULE, vmap.RULE)
+RULES = (compiler.RULE, pauli_sum.RULE, jit.RULE, step_jit.RULE, compile_once.RULE, scan_layers.RULE, vmap.RULE)
 
 
 def chosen_rules(only: Sequence[str], skip: Sequence[str]) -> list[Rule]:

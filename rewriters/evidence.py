@@ -87,5 +87,6 @@ class Evidence:
         full_steady *= goal.calls / goal.script_calls if goal.calls else 1
         shares = {"staging": min(1.0, stake.staging / staging), "steady": min(1.0, stake.steady / steady)}
         fixed = record.seconds - staging - steady + START_AND_EXIT_SECONDS
+        fixed -= 0.0 if goal.with_imports else record.phases.get("import", 0.0)
         saved = shares["staging"] * full_staging + shares["steady"] * full_steady
         return shares.get(goal.objective, saved / (fixed + full_staging + full_steady))

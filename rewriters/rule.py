@@ -72,6 +72,8 @@ class Rule:
     rewrite: Callable[[Any, Evidence], Iterable[Proposal]]  # one of them, where the profile agrees
     enablers: tuple[str, ...] = ()  # rules that may win only together with this one
     needs_jax: bool = True
+    least_advantage: float | None = None  # that it must have over the best version without it
+    ablations: Callable[[Candidate], dict[str, Candidate]] | None = None  # by part, a version without that part
 
     @property
     def manual(self) -> str:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..probes.candidate import Candidate
 from ..probes.timing import Goal
 from ..rewriters.evidence import Evidence
 from ..rewriters.program import Program
 from ..rewriters.rule import Obstacle, Proposal, Rule
+from ..rewriters.source import original_line
 from .judge import Version
-from .results import Outcome
+from .results import Hypothesis, Outcome
 
 # A smaller share of the objective could not be told from noise in a few runs.
 LEAST_SHARE = 0.12
@@ -25,6 +27,12 @@ class Lead:
     @property
     def key(self) -> tuple[str, str, str]:
         return self.rule.name, self.proposal.place, self.proposal.variant
+
+
+def hypothesis_of(lead: Lead, parent: Candidate, original: Candidate) -> Hypothesis:
+    proposal = lead.proposal
+    line = original_line(original.source, parent.source, proposal.line)
+    return Hypothesis(lead.rule.name, proposal.variant, line, proposal.change)
 
 
 def survey(version: Version, rules: Sequence[Rule], goal: Goal) -> tuple[list[Lead], list[tuple[Rule, Obstacle]]]:

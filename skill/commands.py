@@ -15,12 +15,12 @@ from ..probes.verification import Verification, Verifier
 from ..rewriters.catalogue import RULES, chosen_rules
 from ..rewriters.rule import Rule
 from . import environment
-from .agenda import LEAST_SHARE, survey
+from .agenda import LEAST_SHARE, hypothesis_of, survey
 from .delivery import Outputs
 from .judge import Judge, Version
 from .report import render
 from .results import Advice, Comparison, Optimization, ProfileResult
-from .search import Search, hypothesis_of
+from .search import Search
 
 StrPath = str | os.PathLike[str]
 Progress = Callable[[str], None]
@@ -145,6 +145,8 @@ def optimize(
             attempts=search.attempts,
             advice=_advice(first, rules, goal),
             environment=environment.describe(first.trial.record.devices),
+            rival=search.rival,
+            size=search.best.trial.record.size if delivered else None,
         )
         stale = not delivered and outputs.optimized.exists()
         outputs.write(render(result, original, delivered, stale), delivered)

@@ -1,5 +1,6 @@
 """Puts one candidate to the test against the best version so far."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from ..probes.candidate import Candidate
@@ -32,7 +33,7 @@ class Ruling:
 class Judge:
     def __init__(self, runner: Runner, original: Version, goal: Goal, max_memory: int | None) -> None:
         self.original = original
-        self.goal = goal
+        self.goal = dataclasses.replace(goal, with_imports=False)
         self.max_memory = max_memory
         self.verifier = Verifier(runner, original.candidate, original.trial)
         self.longest = PATIENCE * original.trial.seconds + PATIENCE_SECONDS
@@ -43,7 +44,7 @@ class Judge:
         if doubt := self.verifier.doubt(candidate):
             return Ruling("unverified", doubt)
         try:
-            self.stopwatch.pool(candidate).append(self.stopwatch.time(candidate, self._limit(best), self.max_memory))
+            self.stopwatch.pool(candidate).append(self.stopwatch.time(candidate, self.limit(best), self.max_memory))
             goal = self._goal(best)
             glance = self.stopwatch.glance(best.candidate, candidate, goal)
             if glance.is_hopeless:
@@ -56,15 +57,13 @@ class Judge:
             return self._stopped(stop.trial)
         if trial is None or not measurement.gain.is_gain:
             return self._reverted(measurement)
-        return Ruling(
-            "kept", f"{measurement.gain} by {goal.objective}", measurement, Version(candidate, trial, verification)
-        )
+        return Ruling("kept", f"{measurement.gain} by {goal}", measurement, Version(candidate, trial, verification))
 
     def _goal(self, best: Version) -> Goal:
         """While the best version is over the limit on memory, one that fits is worth its time."""
         return Goal("memory") if self.max_memory and best.trial.peak_bytes > self.max_memory else self.goal
 
-    def _limit(self, best: Version) -> float:
+    def limit(self, best: Version) -> float:
         # Only where the whole time is what counts does a long run mean a loss.
         plain = self._goal(best).objective == "total" and not self.goal.calls and not best.trial.record.cut
         return LOST_AFTER * best.trial.seconds if plain else self.longest

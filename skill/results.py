@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..probes.diagnosis import Profile
+from ..probes.harness.records import ProgramSize
 from ..probes.timing import Measurement
 from ..probes.verification import Verdict, Verification
 
@@ -25,6 +26,16 @@ class Attempt:
     reason: str
     measurement: Measurement | None = None  # against the best version before it
     isolated: Measurement | None = None  # alone against the original
+    parts: dict[str, Measurement] = field(default_factory=dict)  # the last version, against itself without each part
+
+
+@dataclass(frozen=True)
+class Rival:
+    """The best version found without a rule that has a price. It was timed, and not verified."""
+
+    without: str
+    changes: list[Hypothesis]
+    measurement: Measurement  # `before` is this version, and `after` the one with the rule
 
 
 @dataclass(frozen=True)
@@ -80,3 +91,5 @@ class Optimization(Comparison):
     attempts: list[Attempt] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    rival: Rival | None = None
+    size: ProgramSize | None = None  # of the optimized script; the profile has the original's

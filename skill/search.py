@@ -8,17 +8,11 @@ from ..probes.errors import BudgetSpent
 from ..probes.timing import Goal, Measurement, Unfinished
 from ..probes.trials import Runner
 from ..rewriters.rule import Rule
-from ..rewriters.source import original_line
-from .agenda import Agenda, Lead
+from .agenda import Agenda, Lead, hypothesis_of
 from .delivery import finished_script
-from .judge import Judge, Ruling
-from .results import Attempt, Hypothesis
-
-
-def hypothesis_of(lead: Lead, parent: Candidate, original: Candidate) -> Hypothesis:
-    proposal = lead.proposal
-    line = original_line(original.source, parent.source, proposal.line)
-    return Hypothesis(lead.rule.name, proposal.variant, line, proposal.change)
+from .judge import Judge, Ruling, Version
+from .results import Attempt, Rival
+from .scout import scouted
 
 
 class Search:
@@ -29,18 +23,20 @@ class Search:
         self.judge = judge
         self.goal = goal
         self.say = say
-        self.agenda = Agenda(rules, goal)
+        self.agenda = Agenda(rules, judge.goal)
         self.original = self.best = judge.original
         self.attempts: list[Attempt] = []
         self.kept: list[tuple[Lead, Measurement]] = []
+        self.parents: list[Version] = []  # of each kept change
+        self.rival: Rival | None = None
         self.confirmation: Measurement | None = None
         self.note = ""
 
     def run(self, isolate: bool) -> None:
         try:
             try:
-                while lead := self.agenda.next(self.best):
-                    self._attempt(lead)
+                self._climb()
+                self._challenge()
                 if isolate:
                     self._isolate()
             except BudgetSpent:
@@ -51,6 +47,42 @@ class Search:
             self.note = "The budget ended before the last confirmation. Raise --budget for more."
         except KeyboardInterrupt:
             self.note = "The search was interrupted."
+
+    def _climb(self) -> None:
+        while lead := self.agenda.next(self.best):
+            self._attempt(lead)
+
+    def _challenge(self) -> None:
+        """A change that has a price stays only if it is well ahead of the best version without it."""
+        priced = [(at, lead.rule) for at, (lead, _) in enumerate(self.kept) if lead.rule.least_advantage]
+        for at, rule in priced[:1]:
+            self.say(f"Looking for the best version without {rule.name}")
+            others = [other for other in self.agenda.rules if other is not rule]
+            candidate, changes = scouted(self.judge, self.parents[at], others)
+            measured = self.judge.stopwatch.try_compare(candidate, self.best.candidate, self.goal)
+            if measured is None:
+                return
+            self.rival = Rival(rule.name, changes, measured)
+            if measured.gain.estimate < (rule.least_advantage or 1):
+                self._go_back(at, others, f"only {measured.gain} ahead of the best version without {rule.name}")
+
+    def _go_back(self, at: int, rules: Sequence[Rule], reason: str) -> None:
+        """Search again from before a kept change. If that ends well behind after all, the change stays."""
+        self.say(f"  {reason}")
+        withdrawn = [index for index, attempt in enumerate(self.attempts) if attempt.outcome == "kept"][at:]
+        before, count = (self.best, self.kept, self.parents), len(self.attempts)
+        least = self.kept[at][0].rule.least_advantage or 1
+        self.best, self.kept, self.parents = self.parents[at], self.kept[:at], self.parents[:at]
+        self.agenda = Agenda(rules, self.judge.goal)
+        try:
+            self._climb()
+        finally:
+            pools = (self.judge.stopwatch.pool(version.candidate) for version in (self.best, before[0]))
+            if self.goal.ratio(next(pools), next(pools)).estimate >= least:
+                self.best, self.kept, self.parents = before
+                withdrawn, reason = list(range(count, len(self.attempts))), "well behind the version that was kept"
+            for index in (index for index in withdrawn if self.attempts[index].outcome == "kept"):
+                self.attempts[index] = dataclasses.replace(self.attempts[index], outcome="reverted", reason=reason)
 
     def _attempt(self, lead: Lead) -> None:
         hypothesis = hypothesis_of(lead, self.best.candidate, self.original.candidate)
@@ -64,9 +96,10 @@ class Search:
 
     def _keep(self, lead: Lead, ruling: Ruling) -> None:
         if ruling.version and ruling.measurement:
+            self.parents = [*self.parents, self.best]
             self.best, self.kept = ruling.version, [*self.kept, (lead, ruling.measurement)]
             walls = self.judge.stopwatch.walls
-            self.runner.reserve = 1.2 * walls[self.original.candidate.digest] + 2 * walls[self.best.candidate.digest]
+            self.runner.reserve = 1.2 * walls[self.original.candidate] + 2 * walls[self.best.candidate]
 
     def _isolate(self) -> None:
         """Each kept change alone against the original, where it applies to the original."""
@@ -77,6 +110,13 @@ class Search:
                 self.say(f"Measuring {lead.rule.name} alone")
                 isolated = self.judge.stopwatch.try_compare(self.original.candidate, alone[lead.key], self.goal)
                 self.attempts[index] = dataclasses.replace(self.attempts[index], isolated=isolated)
+            if lead.rule.ablations and lead.rule not in (
+                earlier.rule for earlier, _ in self.kept[: positions.index(index)]
+            ):
+                for name, candidate in lead.rule.ablations(self.best.candidate).items():
+                    self.say(f"Measuring {lead.rule.name} without {name}")
+                    if measured := self.judge.stopwatch.try_compare(candidate, self.best.candidate, self.judge.goal):
+                        self.attempts[index].parts[name] = measured
 
     @property
     def delivered(self) -> Candidate:

@@ -40,6 +40,9 @@ def _origin(code: CodeType) -> str | None:
 def _innermost_function(callee: Any) -> Any:
     while type(callee) in (functools.partial, MethodType):
         callee = callee.func if type(callee) is functools.partial else callee.__func__
+    # A function that a kernel's decorator has wrapped is still the user's.
+    if type(callee) is FunctionType and usercode.is_kernel(callee.__code__.co_filename):
+        return _innermost_function(callee.__wrapped__) if hasattr(callee, "__wrapped__") else callee
     return callee
 
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from . import usercode
 from .records import CircuitFacts, Plan
 from .values import shape_of
 
@@ -43,6 +44,7 @@ class Circuits:
         self.tc = tc
         for owner in (tc.basecircuit.BaseCircuit, tc.MPSCircuit):
             owner.apply = owner.apply_general_gate = self._watched(owner.apply_general_gate)
+        tc.Circuit.__init_subclass__ = classmethod(lambda subclass: self._watch_compiled(subclass))
         if self.plan.double:
             set_dtype = tc.cons.set_dtype
             set_dtype("complex128")
@@ -63,6 +65,24 @@ class Circuits:
             return apply(circuit, gate, *qubits, **options)
 
         return watched
+
+    def _watch_compiled(self, subclass: Any) -> None:
+        """The compiled circuit of an optimized script applies no gates of TensorCircuit's; its state is perturbed."""
+        if not usercode.is_kernel(getattr(sys.modules.get(subclass.__module__), "__file__", "")):
+            return
+        record, evolve = subclass._record, subclass._evolve
+
+        def noting(circuit: Any, name: str, qubits: tuple[Any, ...], arguments: Any) -> bool:
+            if covered := record(circuit, name, qubits, arguments):
+                self._note(circuit, name, qubits)
+            return bool(covered)
+
+        def perturbed(circuit: Any) -> Any:
+            state = evolve(circuit)
+            scale, shift = _noise(shape_of(state), self.plan.noise, self.tc.dtypestr)
+            return state * scale.real + shift.real * state.size**-0.5
+
+        subclass._record, subclass._evolve = noting, perturbed if self.plan.noise else evolve
 
     def _note(self, circuit: Any, name: str | None, qubits: tuple[Any, ...]) -> None:
         facts, width = self.facts, circuit._nqubits

@@ -143,6 +143,17 @@ class CircuitFacts:
 
 
 @dataclass(frozen=True)
+class ProgramSize:
+    """Of the jitted function that took longest: its gates, and its operations at each stage."""
+
+    function: str
+    gates: int
+    jaxpr: int
+    stablehlo: int
+    optimized_hlo: int
+
+
+@dataclass(frozen=True)
 class LineTime:
     site: Site
     function: str
@@ -193,3 +204,4 @@ class Record:
     probes: list[ProbeResult] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
     devices: str = ""
+    size: ProgramSize | None = None

@@ -15,7 +15,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from . import landlock, seeds, usercode
+from . import landlock, seeds, sizes, usercode
 from .guards import Guards
 from .hooks import Hooks
 from .imports import ImportWatcher
@@ -153,6 +153,7 @@ class Trial:
         if record.circuits.backend == "jax":
             devices = sys.modules["jax"].devices()
             record.devices = f"{len(devices)} x {devices[0].device_kind}"
+            record.size = None if plan.lenient else sizes.of_hottest(boundaries.calls.values())
 
     def _write(self) -> None:
         text = json.dumps(dataclasses.asdict(self.record))

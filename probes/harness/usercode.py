@@ -22,7 +22,7 @@ loaded: dict[str, str] = {}
 @functools.cache
 def is_kernel(path: str) -> bool:
     """Whether a file is one of those that an optimized script carries with it."""
-    marker = Path(path).with_name("__init__.py")
+    marker = Path(path).parent / "__init__.py"
     return marker.parent.name.endswith("_kernels") and marker.is_file() and b"tc-optimize" in marker.read_bytes()
 
 

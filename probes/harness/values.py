@@ -77,7 +77,7 @@ def kind_of(value: Any) -> Kind:
             return Kind("sequence", "hashable" if isinstance(value, tuple) else "")
         if not found and isinstance(value, tuple):  # the state of an optimizer that keeps none
             return Kind("tree")
-    if type(value).__module__.startswith("tensorcircuit"):
+    if any(base.__module__.startswith("tensorcircuit") for base in type(value).__mro__):
         if hasattr(value, "_nqubits"):
             plain = getattr(value, "_d", 2) == 2 and getattr(value, "split", None) is None
             return Kind("circuit", f"{type(value).__name__ if plain else 'special'} {value._nqubits}")

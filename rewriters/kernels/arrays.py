@@ -24,6 +24,11 @@ def take(array: Array, index: Array) -> Array:
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def unfolded(table: Array) -> Array:
+    """Keeps XLA from computing with a constant while it compiles, which is far slower than doing so in each run."""
+    return table if library(table) is np else jax.lax.optimization_barrier(table)
+
+
 def matmul(left: Array, right: Array) -> Array:
     # By default a GPU would round the factors to about three digits.
     return left @ right if library(right) is np else jnp.matmul(left, right, precision="highest")

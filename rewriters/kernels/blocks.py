@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, library, take
+from .arrays import Array, library, take, unfolded
 from .fuse import Step
 from .gate_forms import FIXED, Form
 from .layout import Order, padded
@@ -15,15 +15,17 @@ from .tape import Op
 
 # An exponent is divided by 2 this many times; the series then errs by its cube over 4 to that power.
 HALVINGS = {"complex64": 20, "complex128": 32}
+_NOTHING = Form(np.zeros((3, 2, 2)))
 
 
 class Recipe(NamedTuple):
     """Each step has one or two pairs of qubits, and each pair a chain of 4 x 4 factors."""
 
     parts: Array  # A, B and C of each form
-    forms: Array  # by place in the chain, step and pair; beyond `parts`, a row of `given`
+    forms: Array  # by factor, step and pair; those that are multiplied first lie half the chain apart
     slots: Array  # likewise, of the angle
     rates: Array  # likewise
+    rows: Array  # likewise, of `given`
     given: Array | None  # 4 x 4 tables of indices into the entries
     wide: Array | None  # by step, a table for a gate on more qubits; all zero where there is none
     exponent_slots: Array | None
@@ -55,10 +57,10 @@ def _entry_indices(op: Op, entries: int) -> Array:
 def recipe_of(
     steps: Sequence[Step], orders: Sequence[Order], width: int, entries: int, exponents: Sequence[Any], dtype: str
 ) -> Recipe:
-    known: dict[tuple[Form, tuple[int, ...]], int] = {(FIXED["i"], (0,)): 0}
-    given: list[Array] = []
+    known: dict[tuple[Form, tuple[int, ...]], int] = {(FIXED["i"], (0,)): 0, (_NOTHING, (0,)): 1}
+    given: list[Array] = [np.zeros((4, 4), int)]
     wide: dict[int, Array] = {}
-    chains: list[list[tuple[int, int, float]]] = [[] for _ in range(len(steps) * width // 2)]
+    chains: list[list[tuple[int, int, float, int]]] = [[] for _ in range(len(steps) * width // 2)]
     for at, (step, order) in enumerate(zip(steps, orders, strict=False)):
         for op in (op for chain in step.chains for op in chain.ops):
             positions = [order.index(qubit) for qubit in op.qubits]
@@ -66,24 +68,25 @@ def recipe_of(
             if len(places) > 2:
                 wide[at] = np.kron(_entry_indices(op, entries), np.eye(16 >> len(places), dtype=int))
             elif op.form:
-                chain.append((known.setdefault((op.form, places), len(known)), op.slot, op.form.rate))
+                chain.append((known.setdefault((op.form, places), len(known)), op.slot, op.form.rate, 0))
             else:
                 given.append(_on_pair(_entry_indices(op, entries), places))
-                chain.append((-len(given), 0, 0.0))
+                chain.append((1, 0, 0.0, len(given) - 1))
 
     def column(index: int, dtype: str) -> Array:
-        return padded([[factor[index] for factor in chain] for chain in chains], dtype).T.reshape(-1, *shape)
+        levels = (max([1, *map(len, chains)]) - 1).bit_length()
+        table = padded([[factor[index] for factor in chain] for chain in chains], dtype, 1 << levels)
+        return table.reshape(-1, *[2] * levels).T.reshape(-1, len(steps), width // 2)
 
-    shape = (len(steps), width // 2)
-    forms = column(0, "int32")
     generators = {bytes(256): 0}
     terms = [[generators.setdefault(generator, len(generators)) for _, generator in row] for row in exponents]
     return Recipe(
         parts=np.array([_parts_on_pair(*key) for key in known], dtype),
-        forms=np.where(forms < 0, len(known) - 1 - forms, forms),
+        forms=column(0, "int32"),
         slots=column(1, "int32"),
         rates=column(2, np.finfo(dtype).dtype.name),
-        given=np.array(given, "int32") if given else None,
+        rows=column(3, "int32"),
+        given=np.array(given, "int32") if len(given) > 1 else None,
         wide=np.array([wide.get(at, np.zeros((16, 16))) for at in range(len(steps))], "int32") if wide else None,
         exponent_slots=padded([[slot for slot, _ in row] for row in exponents], "int32") if exponents else None,
         exponent_terms=padded(terms, "int32") if exponents else None,
@@ -107,26 +110,30 @@ def _exponentials(recipe: Recipe, angles: Array) -> Array:
     return grown + np.eye(4, dtype=grown.dtype)
 
 
+def _factors(recipe: Recipe, angles: Array, entries: Array) -> Array:
+    parts = take(recipe.parts, unfolded(recipe.forms))
+    turned = (take(angles, recipe.slots) * recipe.rates)[..., None, None]
+    xp, (a, b, c) = library(angles), (parts[..., index, :, :] for index in range(3))
+    factors = a + b * xp.cos(turned) + c * xp.sin(turned)
+    if recipe.given is not None:
+        factors += take(take(entries, recipe.given), recipe.rows)
+    return factors
+
+
 def matrices(recipe: Recipe, angles: Array, entries: Array) -> Array:
     """By step, the real matrix that acts on the real and imaginary parts of its qubits."""
-    xp, (a, b, c) = library(angles), (recipe.parts[:, index] for index in range(3))
+    xp = library(angles)
     if recipe.generators is not None:
         entries = xp.concatenate([entries, _exponentials(recipe, angles).ravel()])
-    if recipe.given is not None:
-        a = xp.concatenate([a, take(entries, recipe.given)])
-        b, c = (xp.pad(part, [(0, len(recipe.given)), (0, 0), (0, 0)]) for part in (b, c))
-
-    def extend(product: Array, factor: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        form, cos, sin = factor
-        return _product(take(a, form) + take(b, form) * cos + take(c, form) * sin, product), None
-
-    turned = (take(angles, recipe.slots) * recipe.rates)[..., None, None]
-    start = xp.broadcast_to(xp.eye(4, dtype=a.dtype), (*recipe.forms.shape[1:], 4, 4))
-    pairs, _ = repeat(extend, start, (recipe.forms, xp.cos(turned), xp.sin(turned)))
-    whole = pairs[:, 0]
-    if pairs.shape[1] == 2:
-        whole = (whole[:, :, None, :, None] * pairs[:, 1, None, :, None, :]).reshape(-1, 16, 16)
+    pairs = _factors(recipe, angles, entries)
+    while len(pairs) > 1:
+        earlier, later = pairs.reshape(2, -1, *pairs.shape[1:])
+        pairs = _product(later, earlier)
+    whole = pairs[0, :, 0]
+    if pairs.shape[2] == 2:
+        whole = (whole[:, :, None, :, None] * pairs[0, :, 1, None, :, None, :]).reshape(-1, 16, 16)
     if recipe.wide is not None:
         whole = xp.where(recipe.wide[:, :1, :1] > 0, take(entries, recipe.wide), whole)
-    rows = (xp.concatenate(row, axis=2) for row in ([whole.real, -whole.imag], [whole.imag, whole.real]))
-    return xp.concatenate(list(rows), axis=1)
+    side = 2 * whole.shape[-1]
+    quarters = np.array([[1, 1j], [-1j, 1]], whole.dtype)[:, None, :, None]
+    return (quarters * whole[:, None, :, None, :]).real.reshape(-1, side, side)

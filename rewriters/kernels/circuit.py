@@ -143,12 +143,6 @@ class CompiledCircuit(_Stock):  # type: ignore[misc,valid-type]
             return _Stock.expectation_ps(self, given.get("x"), given.get("y"), given.get("z"), None, *args, **options)
         return value
 
-    def expectations(self, strings: Sequence[Sequence[int]]) -> Array:
-        """Of many Pauli strings, with I, X, Y, Z as 0 to 3, as one real vector."""
-        letters = [{qubit: "ixyz"[code] for qubit, code in enumerate(string)} for string in strings]
-        coded = [observables.string_of(string, self._tape.qubits) for string in letters]
-        return observables.expectations(self._parts(), coded)
-
     def append(self, c: Any, indices: Sequence[int] | None = None) -> Any:
         if type(c) is not type(self) or (indices is None and c._nqubits != self._nqubits):
             self._hand_over()
@@ -193,7 +187,7 @@ def _each_gate(
     if not index or not all(isinstance(qubits, list | tuple | range) for qubits in index):
         return None
     rows = list(zip(*index, strict=False))
-    shared = {key: x for key, x in arguments.items() if isinstance(x, _INDEXABLE) and getattr(x, "ndim", 1)}
+    shared = {key: x for key, x in arguments.items() if isinstance(x, _INDEXABLE) and getattr(x, "ndim", None) != 0}
     if any(len(x) < len(rows) for x in shared.values()):
         return None
     # Indexing a JAX array would compile.

@@ -1,6 +1,7 @@
 """Compiles a tape into tables, once for each structure, and runs them."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -48,18 +49,26 @@ def _plan(
     )
 
 
-def _run(plan: Plan, angles: Array, entries: Array, start: Array | None, qubits: int, walk: Any, rolled: bool) -> Array:
+class _Static(NamedTuple):
+    qubits: int
+    walk: Callable[[Array, Row, bool], Array] = memory.plain
+    rolled: bool = True
+    has_phase: tuple[bool, ...] = ()  # steps that are written out need not decide this while they run
+
+
+def _run(plan: Plan, angles: Array, entries: Array, start: Array | None, static: _Static) -> Array:
     xp, real = library(angles), plan.phase_weights.dtype
     if start is None:
-        state = (xp.arange(2 << qubits) == 0).astype(real)
+        state = (xp.arange(2 << static.qubits) == 0).astype(real)
     else:
         state = xp.concatenate([start.real, start.imag])
     has_phases = plan.moves.phase_masks is not None
     phase_angles = take(angles.real, plan.phase_slots) * plan.phase_weights if has_phases else None
-    return walk(state, Row(blocks.matrices(plan.recipe, angles, entries), phase_angles, plan.moves), rolled)
+    moves = plan.moves._replace(has_phase=np.array(static.has_phase)) if static.has_phase else plan.moves
+    return static.walk(state, Row(blocks.matrices(plan.recipe, angles, entries), phase_angles, moves), static.rolled)
 
 
-_run_compiled = jax.jit(_run, static_argnums=(4, 5, 6))
+_run_compiled = jax.jit(_run, static_argnums=4)
 
 
 def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, with_jax: bool) -> Array:
@@ -70,6 +79,7 @@ def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, wit
     entries = pack(tape.entries.items, dtype, passes.gather)
     known = all(library(x) is np for x in (angles, entries, start))
     if known and (tape.qubits <= NUMPY_UP_TO or not with_jax):
-        return _run(plan, angles, entries, start, tape.qubits, memory.plain, True)
-    walk = memory.plain if not passes.memory else memory.undoing if tape.unitary else memory.checkpointed
-    return _run_compiled(plan, angles, entries, start, tape.qubits, walk, passes.reroll)
+        return _run(plan, angles, entries, start, _Static(tape.qubits))
+    walk = memory.plain if not passes.memory else memory.unitary if tape.unitary else memory.general
+    has_phase = () if passes.reroll or plan.moves.has_phase is None else tuple(plan.moves.has_phase.tolist())
+    return _run_compiled(plan, angles, entries, start, _Static(tape.qubits, walk, passes.reroll, has_phase))

@@ -12,7 +12,7 @@ from .gate_forms import FIXED
 from .tape import Op
 
 # Chains are padded to the longest, so that one must stay short.
-LONGEST_CHAIN = 24
+LONGEST_CHAIN = 16
 # The time of a phase, in steps.
 PHASE_COST = 0.6
 

@@ -75,9 +75,9 @@ def phase_terms(step: Step, order: Order) -> dict[tuple[int, int], float]:
     return terms
 
 
-def padded(rows: Sequence[Sequence[object]], dtype: str) -> Array:
+def padded(rows: Sequence[Sequence[object]], dtype: str, length: int = 1) -> Array:
     """Rows of any length as one array, filled with zeros."""
-    table = np.zeros((len(rows), max([1, *map(len, rows)])), dtype)
+    table = np.zeros((len(rows), max([length, *map(len, rows)])), dtype)
     for at, row in enumerate(rows):
         table[at, : len(row)] = row
     return table

@@ -22,7 +22,7 @@ def plain(state: Array, rows: Row, rolled: bool) -> Array:
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def undoing(state: Array, rows: Row, rolled: bool) -> Array:
+def _undoing(state: Array, rows: Row, rolled: bool) -> Array:
     """For unitary steps: the gradient walks back from the last state, and needs no other."""
     return plain(state, rows, rolled)
 
@@ -38,7 +38,7 @@ def _walk_back(rolled: bool, kept: Any, cotangent: Array) -> tuple[Array, Row]:
     return cotangent, Row(of_matrices, of_angles, jax.tree.map(lambda _: None, rows.moves))
 
 
-undoing.defvjp(_keep_last, _walk_back)
+_undoing.defvjp(_keep_last, _walk_back)
 
 
 @jax.custom_vjp
@@ -53,15 +53,31 @@ _permuted.defvjp(
 )
 
 
-def checkpointed(state: Array, rows: Row, rolled: bool) -> Array:
-    """For any steps: of a long circuit, the gradient keeps about twice the square root of their number."""
-    step = jax.checkpoint(lambda state, row: (steps.forward(state, row, _permuted), None), prevent_cse=not rolled)
-    count = len(rows.matrix)
-    if count * state.size * state.dtype.itemsize > STORED_BYTES:
-        length = math.isqrt(count)
-        whole = count - count % length
-        stretches = jax.tree.map(lambda column: column[:whole].reshape(-1, length, *column.shape[1:]), rows)
-        stretch = jax.checkpoint(lambda state, rows: repeat(step, state, rows, rolled), prevent_cse=False)
-        state, _ = repeat(stretch, state, stretches)
-        rows = jax.tree.map(lambda column: column[whole:], rows)
-    return repeat(step, state, rows, rolled)[0] if len(rows.matrix) else state
+def _step(state: Array, row: Row) -> tuple[Array, None]:
+    return steps.forward(state, row, _permuted), None
+
+
+def _checkpointed(state: Array, rows: Row, rolled: bool) -> Array:
+    """For any steps: the gradient keeps about twice the square root of their number."""
+    step, count = jax.checkpoint(_step, prevent_cse=not rolled), len(rows.matrix)
+    length = math.isqrt(count)
+    whole = count - count % length
+    stretches = jax.tree.map(lambda column: column[:whole].reshape(-1, length, *column.shape[1:]), rows)
+    stretch = jax.checkpoint(lambda state, rows: repeat(step, state, rows, rolled))
+    state, _ = repeat(stretch, state, stretches)
+    return repeat(step, state, jax.tree.map(lambda x: x[whole:], rows), rolled)[0] if whole < count else state
+
+
+def general(state: Array, rows: Row, rolled: bool) -> Array:
+    if not _fits(state, rows):
+        return _checkpointed(state, rows, rolled)
+    return repeat(jax.checkpoint(_step, prevent_cse=False) if rolled else _step, state, rows, rolled)[0]
+
+
+def unitary(state: Array, rows: Row, rolled: bool) -> Array:
+    """Without a loop, keeping the states is quicker than undoing the steps."""
+    return (_undoing if rolled or not _fits(state, rows) else general)(state, rows, rolled)
+
+
+def _fits(state: Array, rows: Row) -> bool:
+    return bool(len(rows.matrix) * state.size * state.dtype.itemsize <= STORED_BYTES)

@@ -14,10 +14,10 @@ def repeat(
 ) -> tuple[Any, Any]:
     """`jax.lax.scan`, also for NumPy. A single row is not worth a loop."""
     columns, structure = jax.tree.flatten(rows)
-    if library(columns[0]) is not np:
-        return jax.lax.scan(body, carry, rows, reverse=reverse, unroll=not rolled or len(columns[0]) == 1)
-    results = []
-    for row in zip(*columns, strict=True):
-        carry, result = body(carry, structure.unflatten(row))
-        results.append(result)
-    return carry, np.array(results)
+    xp, count = library(columns[0]), len(columns[0])
+    if xp is not np and rolled and count > 1:
+        return jax.lax.scan(body, carry, rows, reverse=reverse)
+    results = [None] * count
+    for at in reversed(range(count)) if reverse else range(count):
+        carry, results[at] = body(carry, structure.unflatten([column[at] for column in columns]))
+    return carry, jax.tree.map(lambda *column: xp.stack(column), *results)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from .arrays import Array, choose, library, matmul, sign_factors, signed_sums, take
@@ -24,12 +25,10 @@ def permuted(state: Array, tables: tuple[Array, ...]) -> Array:
     return take(state, (high[:, None, None] ^ middle[:, None] ^ low).ravel())
 
 
+@jax.custom_jvp
 def _cos_and_sin(angles: Array) -> tuple[Array, Array]:
     """By a series for half the angle, since XLA's own functions take one number at a time on a CPU."""
-    xp = library(angles)
-    if xp is np:
-        return np.cos(angles), np.sin(angles)
-    half = (angles - 2 * math.pi * xp.rint(angles * (0.5 / math.pi))) * 0.5
+    half = (angles - 2 * math.pi * jax.numpy.rint(angles * (0.5 / math.pi))) * 0.5
     square, cos, sin = half * half, 0.0, 0.0
     for order in reversed(range(SERIES_TERMS[angles.dtype.name])):
         cos = cos * square + (-1) ** order / math.factorial(2 * order)
@@ -37,9 +36,16 @@ def _cos_and_sin(angles: Array) -> tuple[Array, Array]:
     return cos * cos - sin * sin * square, 2 * cos * sin * half
 
 
+@_cos_and_sin.defjvp
+def _derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    cos, sin = _cos_and_sin(*primals)
+    return (cos, sin), (-sin * tangents[0], cos * tangents[0])
+
+
 def _phase(row: Row, size: int) -> tuple[Array, Array]:
     high, low = sign_factors(size // 2, row.moves.phase_masks, row.matrix.dtype)
-    return _cos_and_sin(matmul(high * row.phase_angles, low.T).ravel())
+    angles = matmul(high * row.phase_angles, low.T).ravel()
+    return (np.cos(angles), np.sin(angles)) if library(angles) is np else _cos_and_sin(angles)
 
 
 def _turned(state: Array, cos: Array, sin: Array) -> Array:
@@ -90,4 +96,4 @@ def backward(states: tuple[Array, Array], row: Row) -> tuple[tuple[Array, Array]
         cos, sin = _phase(row, state.size)
         return (_turned(state, cos, -sin), _turned(cotangent, cos, -sin)), (of_matrix, of_angles)
 
-    return _by_phase(row, with_phase, without, *(permuted(x, row.moves.back) for x in states))  # type: ignore[no-any-return]
+    return _by_phase(row, with_phase, without, *(permuted(x, row.moves.back) for x in states))
