@@ -63,6 +63,11 @@ class Patch:
             text = "\n" * (0 if opens_block else max(0, blank - present)) + text + "\n" * blank
         self.edits.append(Edit(start, start, indented(text, indentation) + "\n"))
 
+    def insert_after(self, statement: ast.stmt, text: str) -> None:
+        stop = self._span(statement)[1]
+        opening = "" if self.source.text[:stop].endswith(("\n", "\r")) else "\n"
+        self.edits.append(Edit(stop, stop, opening + indented(text, self.source.indentation(statement)) + "\n"))
+
     def function(self, header: str, *body: str) -> str:
         return "\n".join([header, *(indented(part, self.program.indent) for part in body if part)])
 

@@ -98,6 +98,26 @@ def _varying(evidence: Evidence, call: ast.Call, facts: CallFacts, changing: set
     return found
 
 
+def _sums(evidence: Evidence, loop: ast.For, facts: LoopFacts) -> list[str]:
+    """The dictionaries and lists of arrays that the loop only adds to."""
+    program, found = evidence.program, []
+    targets = [statement.target for statement in walk(loop.body, ast.AugAssign)]
+    roots = [x.value if isinstance(x, ast.Subscript) else x for x in targets]
+    for name in dict.fromkeys(x.id for x in roots if isinstance(x, ast.Name)):
+        uses = [x for x in walk(loop, ast.Name) if x.id == name and x not in roots]
+        only_keys = all(isinstance(parent := program.parents[x], ast.For) and parent.iter is x for x in uses)
+        # A second name for a container would not see the copy; a literal that is bound here has none.
+        bindings = evidence.variables.bindings.get(evidence.variables.resolve(name, loop), [])
+        is_own = all(program.statement_of(x) in program.block_of(loop) or x in roots for x in bindings)
+        is_lent = any(
+            x.id == name and isinstance(x.ctx, ast.Load) and x.lineno < loop.lineno
+            for x in walk(program.block_of(loop), ast.Name)
+        )
+        if only_keys and is_own and not is_lent and (kind := facts.variables.get(name)) and kind.name == "tree":
+            found.append(name)
+    return found
+
+
 def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, variables, source = evidence.program, evidence.variables, evidence.program.source
     loop, facts = _loop_of(program, call), evidence.call(call)
@@ -132,6 +152,12 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     )
     helper = patch.inline("batches")
     lines.append(f"{results} = {helper}(lambda {', '.join(dict.fromkeys(names))}: {single}, {rows}, {size})")
+    # The results arrive as NumPy arrays, and adding one to a JAX array would be a dispatch each time.
+    is_eager = facts.direct_calls == facts.calls
+    for name in _sums(evidence, loop, trips) if is_eager and isinstance(loop, ast.For) else []:
+        jax = patch.module("jax")
+        lines.append(f"{name} = {jax}.tree.map({patch.module('numpy')}.array, {name})")
+        patch.insert_after(program.statement_of(loop), f"{name} = {jax}.device_put({name})")
     patch.insert_before(program.statement_of(loop), "\n".join(lines))
     patch.replace(call, f"next({results})")
     for statement in prepared:

@@ -52,12 +52,13 @@ def numbers_in(text):
 class Study:
     """Each case is a function of the script, so that one run profiles them all."""
 
-    def __init__(self, folder, rule, source, prelude=PRELUDE):
+    def __init__(self, folder, rule, source="", prelude=PRELUDE, candidate=None):
         self.folder = folder
-        self.original = Candidate.read(script(folder, prelude + textwrap.dedent(source)))
+        self.original = candidate or Candidate.read(script(folder, prelude + textwrap.dedent(source)))
         with Runner.open([], 3000, allow_network=False) as runner:
             trial = observe(runner, self.original)
             self.printed = (trial.folder / "stdout").read_text()
+        self.record = trial.record
         self.program = Program(self.original)
         self.found = list(rule.propose(Evidence(self.program, trial.record)))
 

@@ -43,6 +43,23 @@ def under_jit():
     print(jax.jit(jax.grad(loss))(0.5))
 
 
+def adds_to_a_dictionary():
+    sums = {"a": jnp.zeros(2), "b": jnp.ones(2)}
+    for x in xs:
+        value = f(0.5, x)
+        for key in sums:
+            sums[key] += value
+    print(sums["a"].at[0].set(1), sums["b"])
+
+
+def adds_to_a_shared_dictionary():
+    sums = {"a": jnp.zeros(2)}
+    other = sums
+    for x in xs:
+        sums["a"] += f(0.5, x)
+    print(other["a"])
+
+
 def feeds_back():
     w = 0.5
     for x in xs:
@@ -71,7 +88,7 @@ def consumes_an_iterator():
         print(f(0.5, x))
 
 
-accumulates(), comprehension(), draws_first(), under_jit()
+accumulates(), comprehension(), draws_first(), under_jit(), adds_to_a_dictionary(), adds_to_a_shared_dictionary()
 feeds_back(), stops_early(), shares_its_generator(), consumes_an_iterator()
 """
 
@@ -79,6 +96,8 @@ HITS = {
     "accumulates": "total += float(next(f_results)) * i",
     "comprehension": "in_batches(lambda x: f(0.5, x), ((x,) for x in xs), 5)",
     "draws_first": "        x = rng.uniform()\n        rows.append((x,))",
+    "adds_to_a_dictionary": "sums = jax.tree.map(np.array, sums)",
+    "adds_to_a_shared_dictionary": '5)\n    for x in xs:\n        sums["a"] += next(f_results)\n    print',
     "under_jit": "sum(next(f_results) ** 2 for x in xs)",
 }
 

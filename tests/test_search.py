@@ -1,0 +1,53 @@
+"""What the search keeps when a rule has a price, with timings that are looked up and not measured."""
+
+import ast
+from types import SimpleNamespace
+
+import pytest
+
+from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.harness.records import PHASES, CircuitFacts, Record
+from tc_optimize.probes.timing import Goal
+from tc_optimize.probes.trials import Trial
+from tc_optimize.probes.verification import Verification, Verifier
+from tc_optimize.rewriters.evidence import Stake
+from tc_optimize.rewriters.patch import Patch
+from tc_optimize.rewriters.rule import Proposal, Rule
+from tc_optimize.skill.judge import Judge, Version
+from tc_optimize.skill.search import Search
+
+
+def rule(name, stake, **settings):
+    def rewrite(place, evidence):
+        patch = Patch(evidence.program, place)
+        patch.replace(place, repr(name))
+        return [Proposal.of(patch, place, name, "# unused", Stake(steady=stake))]
+
+    def find(program):
+        return [node for node in program.own(ast.Constant) if node.value == "slow"]
+
+    return Rule(name, "", "", find, rewrite, **settings)
+
+
+@pytest.mark.parametrize(
+    ("plain_seconds", "plain_verdict", "kept"),
+    [(20, "equal", "priced"), (11, "equal", "plain"), (11, "different", "priced")],
+)
+def test_a_rule_with_a_price_must_be_well_ahead(tmp_path, monkeypatch, plain_seconds, plain_verdict, kept):
+    def trial(candidate):
+        seconds = {"slow": 100, "priced": 10, "plain": plain_seconds}[ast.literal_eval(candidate.source.decode())]
+        phases = dict.fromkeys(PHASES, 0.0) | {"steady execution": seconds}
+        return Trial(Record(seconds=seconds, phases=phases, circuits=CircuitFacts(backend="jax")), seconds, 1, tmp_path)
+
+    def verify(_, candidate):
+        return Verification(plain_verdict if b"plain" in candidate.source else "equal"), trial(candidate)
+
+    monkeypatch.setattr(Verifier, "verify", verify)
+    runner = SimpleNamespace(run=lambda job: [trial(job.candidate)])
+    original = Candidate(tmp_path / "run.py", b"'slow'\n")
+    judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)
+    search = Search(runner, judge, [rule("priced", 90, least_advantage=1.3), rule("plain", 80)], Goal(), print)
+    search.run(isolate=False)
+    assert [x.hypothesis.rule for x in search.attempts if x.outcome == "kept"] == [kept]
+    assert kept.encode() in search.delivered.source
+    assert search.rival.measurement.gain.estimate == pytest.approx(plain_seconds / 10)
