@@ -64,7 +64,9 @@ def depth() -> None:
 
 def plot(rows: dict[tuple[str, int], dict[str, Figures]], path: Path) -> None:
     figure, axes = plt.subplots(2, len(FAMILIES), figsize=(10, 5), sharex=True, sharey="row", layout="constrained")
-    for panels, (key, label) in zip(axes, {"staging": "Staging (s)", "steady": "Value and gradient (s)"}.items(), strict=True):
+    for panels, (key, label) in zip(
+        axes, {"staging": "Staging (s)", "steady": "Value and gradient (s)"}.items(), strict=True
+    ):
         for panel, family in zip(panels, FAMILIES, strict=True):
             for version, name in VERSIONS.items():
                 values = [rows[family, qubits][version].get(key) or math.nan for qubits in QUBITS]

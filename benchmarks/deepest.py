@@ -27,7 +27,8 @@ def main(first: int, runs: int) -> None:
             tried[aim] = report("stock", aim)
     deepest = max(layers for layers, figures in tried.items() if figures)
     stock, compiled = tried[deepest], report("compiled", deepest)
-    print(f"{stock['staging'] / compiled['staging']:.0f}x less time, {stock['peak_mb'] / compiled['peak_mb']:.1f}x less memory")
+    time, memory = (stock[figure] / compiled[figure] for figure in ("staging", "peak_mb"))
+    print(f"{time:.0f}x less time, {memory:.1f}x less memory")
 
 
 if __name__ == "__main__":

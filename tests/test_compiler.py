@@ -60,7 +60,7 @@ def study(tmp_path_factory):
 @pytest.mark.parametrize(
     "after",
     [
-        "def ansatz(theta):\n    # The gates are recorded, and compiled into one short loop.\n    c = CompiledCircuit(3)",
+        "(theta):\n    # The gates are recorded, and compiled into one short loop.\n    c = CompiledCircuit(3)",
         "@jax.jit\n@gathered\ndef energy",
         "    @gathered\n    def loss(self, theta):\n        c = CompiledCircuit(\n",
         "return adjoint_expectation(c, ZZ)",
