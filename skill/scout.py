@@ -1,9 +1,11 @@
 """A quick search, by one unverified run for each hypothesis, for how far some rules would get."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from ..probes.candidate import Candidate
 from ..probes.timing import Timing
+from ..probes.trials import Trial
 from ..probes.verification import Verification
 from ..rewriters.rule import Rule
 from .agenda import Agenda, hypothesis_of
@@ -15,6 +17,11 @@ LEAST_GAIN = 1.1
 MOST_RUNS = 5
 
 
+def _cost(judge: Judge, trial: Trial) -> float:
+    """Of the script alone, without the replays that follow it in some trials."""
+    return judge.goal.cost(Timing.of(dataclasses.replace(trial, seconds=trial.record.seconds)))
+
+
 def scouted(judge: Judge, best: Version, rules: Sequence[Rule]) -> tuple[Candidate, list[Hypothesis]]:
     agenda, changes = Agenda(rules, judge.goal), []
     for _ in range(MOST_RUNS):
@@ -22,8 +29,8 @@ def scouted(judge: Judge, best: Version, rules: Sequence[Rule]) -> tuple[Candida
             break
         candidate = lead.proposal.candidate
         trial = judge.verifier.observe(candidate, judge.limit(best))
-        costs = [judge.goal.cost(Timing.of(x)) for x in (best.trial, trial) if x.finished]
-        is_better = trial.finished and costs[0] > LEAST_GAIN * costs[1] and not judge.verifier.doubt(candidate)
+        is_comparable = trial.finished and not judge.verifier.doubt(candidate)
+        is_better = is_comparable and _cost(judge, best.trial) > LEAST_GAIN * _cost(judge, trial)
         agenda.settle(lead, "kept" if is_better else "reverted")
         if is_better:
             changes.append(hypothesis_of(lead, best.candidate, judge.original.candidate))

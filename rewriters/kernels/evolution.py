@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def _plan(
-    qubits: int, ops: tuple[Op, ...], entries: int, exponents: tuple[Any, ...], from_zero: bool, fused: bool, dtype: str
+    qubits: int, ops: tuple[Op, ...], entries: int, exponents: tuple[Any, ...], from_zero: bool, fused: bool, real: str
 ) -> Plan:
     width = WIDEST if qubits >= TWO_PAIRS_FROM or any(len(op.qubits) > 2 for op in ops) else 2
     steps = fuse.fused(ops, width) if fused else fuse.unfused(ops)
@@ -42,10 +42,10 @@ def _plan(
     orders = [layout.order_of(step, qubits) for step in steps]
     terms = [layout.phase_terms(*pair) for pair in zip(steps[:-1], orders, strict=False)]
     return Plan(
-        recipe=blocks.recipe_of(steps[:-1], orders, width, entries, exponents, dtype),
+        recipe=blocks.recipe_of(steps[:-1], orders, width, entries, exponents, real),
         moves=layout.moves_of(steps, orders, [[mask for mask, _ in row] for row in terms]),
         phase_slots=layout.padded([[slot for _, slot in row] for row in terms], "int32"),
-        phase_weights=layout.padded([list(row.values()) for row in terms], np.finfo(dtype).dtype.name),
+        phase_weights=layout.padded([list(row.values()) for row in terms], real),
     )
 
 
@@ -74,8 +74,9 @@ _run_compiled = jax.jit(_run, static_argnums=4)
 def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, with_jax: bool) -> Array:
     """All real parts, then all imaginary parts. It is a NumPy array where that is quicker."""
     structure = (tape.qubits, tuple(tape.ops), tape.entries.size, tuple(tape.exponents))
-    plan = _plan(*structure, start is None, passes.fuse, dtype)
-    angles = pack(tape.angles.items, dtype if tape.angles.is_complex else np.finfo(dtype).dtype.name, passes.gather)
+    real = np.finfo(dtype).dtype.name
+    plan = _plan(*structure, start is None, passes.fuse, real)
+    angles = pack(tape.angles.items, dtype if tape.angles.is_complex else real, passes.gather)
     entries = pack(tape.entries.items, dtype, passes.gather)
     known = all(library(x) is np for x in (angles, entries, start))
     if known and (tape.qubits <= NUMPY_UP_TO or not with_jax):
