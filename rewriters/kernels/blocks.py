@@ -14,7 +14,7 @@ from .reroll import repeat
 from .tape import Op
 
 # An exponent is divided by 2 this many times; the series then errs by its cube over 4 to that power.
-HALVINGS = {"float32": 16, "float64": 32}
+HALVINGS = {"float32": 18, "float64": 32}
 _NOTHING = Form(np.zeros((3, 2, 2)))
 
 

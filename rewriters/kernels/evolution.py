@@ -56,12 +56,13 @@ class _Static(NamedTuple):
     has_phase: tuple[bool, ...] = ()  # steps that are written out need not decide this while they run
 
 
+def _parts(state: Array) -> Array:
+    return library(state).concatenate([state.real, state.imag])
+
+
 def _run(plan: Plan, angles: Array, entries: Array, start: Array | None, static: _Static) -> Array:
     xp, real = library(angles), plan.phase_weights.dtype
-    if start is None:
-        state = (xp.arange(2 << static.qubits) == 0).astype(real)
-    else:
-        state = xp.concatenate([start.real, start.imag])
+    state = (xp.arange(2 << static.qubits) == 0).astype(real) if start is None else _parts(start)
     has_phases = plan.moves.phase_masks is not None
     phase_angles = take(angles.real, plan.phase_slots) * plan.phase_weights if has_phases else None
     moves = plan.moves._replace(has_phase=np.array(static.has_phase)) if static.has_phase else plan.moves
@@ -73,6 +74,8 @@ _run_compiled = jax.jit(_run, static_argnums=4)
 
 def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, with_jax: bool) -> Array:
     """All real parts, then all imaginary parts. It is a NumPy array where that is quicker."""
+    if start is not None and not tape.ops:
+        return _parts(start)
     structure = (tape.qubits, tuple(tape.ops), tape.entries.size, tuple(tape.exponents))
     real = np.finfo(dtype).dtype.name
     plan = _plan(*structure, start is None, passes.fuse, real)
