@@ -16,6 +16,8 @@ Floats = NDArray[np.float64]
 MOVEMENT_FACTOR = 30
 # A number that moves by less than this share of itself is firm: its agreement is evidence.
 FIRM_BELOW = 1e-6
+# A movement of this share of the largest number would let a mistake of single-precision size pass.
+BLURRED_ABOVE = 1e-8
 # A number that moves by more than this share is a clock reading or pure noise, and says nothing
 # about its neighbours.
 LOOSE_ABOVE = 0.5
@@ -67,6 +69,7 @@ class Agreement:
     firm: int = 0
     largest_difference: float = 0.0  # among the firm numbers, relative to the largest beside it
     sensitive: int = 0  # numbers and lines that move with rounding or with the clock
+    blurred: bool = False  # rounding has grown in some number, and could hide a mistake there
     fault: str = ""
     doubt: str = ""
     firm_positions: list[NDArray[np.intp]] = field(default_factory=list)  # in the candidate's numbers
@@ -158,6 +161,7 @@ def _compare_numbers(
     agreement.firm += int(firm.sum())
     agreement.firm_positions.append(theirs.start + np.flatnonzero(firm))
     agreement.sensitive += int((movement > FIRM_BELOW * max(largest, np.finfo(float).tiny)).sum())
+    agreement.blurred |= bool(neighbours > BLURRED_ABOVE * largest)
     if firm.any():
         agreement.largest_difference = max(agreement.largest_difference, float(difference[firm].max() / largest))
     if (wrong := np.flatnonzero(difference > allowed)).size:

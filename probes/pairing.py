@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import difflib
+from collections import Counter
 
 from .candidate import Candidate
 from .harness.records import Cap, LoopFacts, Record, Site
@@ -27,6 +28,7 @@ def _likeness(ours: LoopShape, theirs: LoopShape) -> float:
 class LoopPairs:
     def __init__(self, original: Candidate, record: Record, candidate: Candidate) -> None:
         self.loops = [facts for facts in record.loops if not facts.traced]
+        self.counts: Counter[str] = Counter()  # by header, the candidate's loops less the original's
         self.pairs: dict[Site, tuple[LoopShape, LoopShape]] = {}
         for file in {facts.site.file for facts in self.loops}:
             theirs = candidate.script.name if file == original.script.name else file
@@ -39,6 +41,8 @@ class LoopPairs:
             for j, other in enumerate(theirs)
             if (one.target is None) == (other.target is None)
         ]
+        self.counts.update(shape.header for shape in theirs)
+        self.counts.subtract(shape.header for shape in ours)
         taken = set()
         for score, _, i, j in sorted(scored):
             if -score >= LEAST_LIKENESS and ours[i].site not in self.pairs and j not in taken:
@@ -53,6 +57,19 @@ class LoopPairs:
             for facts in self.loops
             if facts.cap and facts.site in self.pairs
         ]
+
+    def shortened(self, trips: int, record: Record) -> list[tuple[Cap, Cap]]:
+        """Caps for both sides that stop, after a few trips, the loops that the candidate's record shows to be alike."""
+        found, caps = {facts.site: facts for facts in record.loops}, []
+        for facts in (facts for facts in self.loops if facts.site in self.pairs):
+            ours, theirs = self.pairs[facts.site]
+            other = found.get(theirs.site)
+            is_alike = other is not None and not other.traced and other.entries == facts.entries
+            is_alike &= ours.header == theirs.header and not self.counts[ours.header]
+            if facts.cap or (is_alike and facts.trips > trips * facts.entries):
+                cap = Cap(facts.site, min(trips, facts.cap.trips) if facts.cap else trips, 1, facts.total)
+                caps.append((cap, dataclasses.replace(cap, site=theirs.site)))
+        return caps
 
     def doubt(self) -> str:
         """Why a capped run of the candidate would not stand for its full run."""

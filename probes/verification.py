@@ -20,6 +20,8 @@ SINGLE_NOISE = 2e-7
 # Large enough to move every result that is computed from the gates at all.
 TELLING_NOISE = 1e-8
 OTHER_CLOCK_TICK = 1.0
+# Too few trips for an iteration to amplify rounding.
+FEW_TRIPS = 8
 # A verification trial may take this many times the original's, plus the seconds below.
 PATIENCE = 4
 PATIENCE_SECONDS = 30
@@ -71,6 +73,7 @@ class Verifier:
         self.single = first.record.circuits.single_precision
         self.caps = self.caps_for(original)
         self.references: list[Trial] = []
+        self.short_references: dict[tuple[Cap, ...], list[Trial]] = {}
 
     def caps_for(self, candidate: Candidate) -> list[Cap]:
         return LoopPairs(self.original, self.first.record, candidate).caps
@@ -112,7 +115,7 @@ class Verifier:
         try:
             _require("different", pairs.fault(own.record))
             shaken = others.pop() if suspicious else None
-            return self._judge(own, others[0] if self.single else own, shaken), own
+            return self._judge(candidate, own, others[0] if self.single else own, shaken), own
         except _Decided as decided:
             return decided.verification, own
 
@@ -120,7 +123,7 @@ class Verifier:
         noisy = self._double(self.original, noise=DOUBLE_NOISE, clock_tick=OTHER_CLOCK_TICK)
         return [noisy, *[self._double(self.original)] * self.single]
 
-    def _judge(self, own: Trial, double: Trial, shaken: Trial | None) -> Verification:
+    def _judge(self, candidate: Candidate, own: Trial, double: Trial, shaken: Trial | None) -> Verification:
         self._require_finished(own, double)
         if self.first.record.circuits.dtype == "complex128" and own.record.circuits.dtype == "complex64":
             raise _Decided("different", "the candidate computes in complex64, and the original in complex128")
@@ -139,6 +142,8 @@ class Verifier:
                     "nothing that depends on the circuits could be compared. "
                     "Print or save a result, and keep the names of the functions that compute it.",
                 )
+        if any(agreement.blurred for agreement in outputs):
+            self._compare_after_few_trips(candidate, own)
         if shaken is not None:
             self._require_computed(sides.candidate, shaken, outputs, bool(functions) and not unpaired)
         if self.single:
@@ -154,6 +159,22 @@ class Verifier:
         for name, trial in [*runs, ("in double precision, the candidate", double)]:
             if not trial.finished:
                 raise _Decided("unverified", f"{name} did not finish: {trial.record.message}")
+
+    def _compare_after_few_trips(self, candidate: Candidate, own: Trial) -> None:
+        """A long iteration can amplify rounding until it hides a mistake in the code after it."""
+        pairs = LoopPairs(self.original, self.first.record, candidate).shortened(FEW_TRIPS, own.record)
+        if not pairs:
+            return
+        ours, theirs = zip(*pairs, strict=True)
+        noises = [] if ours in self.short_references else [{}, {"noise": DOUBLE_NOISE, "clock_tick": OTHER_CLOCK_TICK}]
+        jobs = [self._double(self.original, caps=list(ours), probes=[], **noise) for noise in noises]
+        *references, short = self.runner.run(*jobs, self._double(candidate, caps=list(theirs), probes=[]))
+        exact, noisy = self.short_references.setdefault(ours, references)
+        if exact.finished and noisy.finished:
+            place = f"with its loops stopped after {FEW_TRIPS} trips"
+            _require("unverified", "" if short.finished else f"{place}, the candidate fails: {short.record.message}")
+            agreements = compare_outputs(Sides(Results(exact), Results(noisy), Results(short), DOUBLE))
+            _require("different", *(x.fault and f"{place}, {x.fault}" for x in agreements))
 
     def _require_computed(self, steady: Results, shaken: Trial, outputs: list[Agreement], paired: bool) -> None:
         """Results that follow the gates in the original must follow them in the candidate."""

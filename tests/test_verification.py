@@ -31,6 +31,24 @@ ORIGINAL = textwrap.dedent("""
     np.save("small.npy", 1e-9 * np.array(values[:3]))
 """)
 
+# Each trip doubles an error, so that the last line of a full run says nothing.
+CHAOTIC = textwrap.dedent("""
+    import numpy as np
+    import tensorcircuit as tc
+
+    tc.set_dtype("complex128")
+
+    def polarization(angle):
+        c = tc.Circuit(1)
+        c.ry(0, theta=angle)
+        return c.expectation_ps(z=[0]).real
+
+    angle = 0.4
+    for step in range(36):
+        angle = np.arccos(polarization(2 * angle))
+    print(angle)
+""")
+
 EDITS = {
     "another order": ("equal", "for i in range(3)).real", "for i in (2, 1, 0)).real"),
     "below the printed digits": ("different", "0.7 *", "0.70001 *"),
@@ -42,8 +60,7 @@ EDITS = {
 }
 
 
-def verifier_for(folder, steps, budget):
-    source = ORIGINAL.replace("STEPS", steps)
+def verifier_for(folder, source, budget):
     with Runner.open([], budget, allow_network=False) as runner:
         original = Candidate.read(script(folder, source))
         first = observe(runner, original)
@@ -60,12 +77,17 @@ def verifier_for(folder, steps, budget):
 
 @pytest.fixture(scope="module")
 def short(tmp_path_factory):
-    yield from verifier_for(tmp_path_factory.mktemp("short"), "4", budget=600)
+    yield from verifier_for(tmp_path_factory.mktemp("short"), ORIGINAL.replace("STEPS", "4"), budget=600)
 
 
 @pytest.fixture(scope="module")
 def endless(tmp_path_factory):
-    yield from verifier_for(tmp_path_factory.mktemp("endless"), "50_000_000", budget=120)
+    yield from verifier_for(tmp_path_factory.mktemp("endless"), ORIGINAL.replace("STEPS", "50_000_000"), budget=120)
+
+
+@pytest.fixture(scope="module")
+def chaotic(tmp_path_factory):
+    yield from verifier_for(tmp_path_factory.mktemp("chaotic"), CHAOTIC, budget=600)
 
 
 @pytest.mark.parametrize(("expected", "old", "new"), EDITS.values(), ids=EDITS)
@@ -88,3 +110,14 @@ def test_an_endless_loop_is_capped_and_projected(endless):
 def test_verdict_with_capped_loops(endless, expected, old, new):
     verification = endless[0](old, new)
     assert verification.verdict == expected, verification.reason
+
+
+def test_amplified_rounding_hides_no_mistake_after_the_loop(chaotic):
+    verification = chaotic[0]("print(angle)", "print(1.00001 * angle)")
+    assert verification.verdict == "different"
+    assert "loops stopped" in verification.reason
+
+
+def test_amplified_rounding_is_no_difference(chaotic):
+    verification = chaotic[0]("c.ry(0, theta=angle)", "c.ry(0, theta=angle / 3); c.ry(0, theta=angle / 1.5)")
+    assert verification.verdict == "equal", verification.reason
