@@ -34,18 +34,19 @@ def side_by_side(cap: float, lightning_python: str) -> dict[tuple[str, int], dic
     print("| Circuit | Qubits | Staging s: as written | scan + MVP | compiled |", end="")
     print(" Steady ms: as written | scan + MVP | Lightning | compiled |\n" + "|---" * 9 + "|")
     for family in FAMILIES:
-        too_slow: set[str] = set()  # at a smaller size already
+        too_slow: set[str] = set()  # staged for half the cap at a smaller size already
         for qubits in QUBITS:
             row = rows[family, qubits] = {}
             for version in VERSIONS:
                 python = lightning_python if version == "lightning" else sys.executable
                 row[version] = {} if version in too_slow else measure(version, family, qubits, LAYERS, cap, python)
-                too_slow |= set() if row[version] else {version}
+                if not row[version] or row[version]["staging"] > cap / 2:
+                    too_slow.add(version)
             same = [x["value"] for version, x in row.items() if x and (version, family) != ("lightning", "SU(4)")]
             assert max(same) - min(same) < 1e-3, row
             cells = [row[version].get("staging") for version in VERSIONS if version != "lightning"]
             cells += [x and 1000 * x["steady"] for x in row.values()]
-            shown = [f"{float(f'{x:.3g}'):g}" if x else "cap" for x in cells]
+            shown = [f"{float(f'{x:.3g}'):g}" if x else "-" for x in cells]
             print("|", " | ".join([family, str(qubits), *shown]), "|", flush=True)
     ratios = [row["lightning"]["steady"] / row["compiled"]["steady"] for row in rows.values() if row["lightning"]]
     print(f"\nSpeed over Lightning's: geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
@@ -79,7 +80,7 @@ def plot(rows: dict[tuple[str, int], dict[str, Figures]], path: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cap", type=float, default=90, help="seconds for each process")
+    parser.add_argument("--cap", type=float, default=150, help="seconds for each process")
     parser.add_argument("--lightning-python", default=sys.executable, help="a Python with pennylane-lightning")
     parser.add_argument("--plot", type=Path, default=Path(__file__).parents[1] / "docs/compiler.png")
     args = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Four circuit families, each as users write it, as an expert rolls it by hand, and for PennyLane."""
+"""Four circuit families, each given by the gates of one layer."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -126,11 +126,14 @@ def hot_calls(record: Record) -> int:
 
 
 def _hot_lines(record: Record) -> list[HotLine]:
-    phases: dict[tuple[str, int, str], dict[str, float]] = defaultdict(dict)
+    phases: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+    functions: dict[tuple[str, int], str] = {}  # a line with a lambda belongs to two
     for time in sorted(record.lines, key=lambda time: -time.seconds):
         if time.phase != "import" and time.site.file:
-            phases[time.site.file, time.site.line, time.function][time.phase] = time.seconds
-    lines = [HotLine(*place, sum(spent.values()), spent) for place, spent in phases.items()]
+            place = time.site.file, time.site.line
+            phases[place][time.phase] = phases[place].get(time.phase, 0.0) + time.seconds
+            functions.setdefault(place, time.function)
+    lines = [HotLine(*place, functions[place], sum(spent.values()), spent) for place, spent in phases.items()]
     return sorted(lines, key=lambda line: -line.seconds)[:SHOWN]
 
 
