@@ -73,12 +73,20 @@ class Profile:
     size: ProgramSize | None
 
 
+def _whole_seconds(record: Record) -> float:
+    return record.seconds + record.skipped_seconds
+
+
 def observe(runner: Runner, original: Candidate, deadline_share: float | None = None) -> Trial:
     """The first run of a script. It is unfinished only if time or memory ran out during circuit work."""
     settings = {"observe": True, "allowance": runner.budget * ALLOWANCE_SHARE}
     seconds = min(max(runner.budget * (deadline_share or DEADLINE_SHARE), 15.0), runner.remaining - 0.5)
     try:
         (trial,) = runner.run(Job(original, seconds, settings))
+        seconds = min(seconds, runner.remaining - 0.5)
+        # Only a full run tells the script's own fault from one that the cut caused.
+        if trial.record.ending == "failed" and trial.record.cut and _whole_seconds(trial.record) < seconds:
+            (trial,) = runner.run(Job(original, seconds, {"observe": True}))
     except BudgetSpent:
         raise ScriptError("The script could not be started within the budget. Raise --budget.") from None
     record = trial.record
@@ -157,7 +165,7 @@ def _hot_function(call: CallFacts) -> HotFunction:
 def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
     record, circuits = trial.record, trial.record.circuits
     staging = sum(record.phases.get(phase, 0.0) for phase in STAGING_PHASES) + record.skipped_staging
-    executing = record.seconds + record.skipped_seconds - staging - record.phases.get("import", 0.0)
+    executing = _whole_seconds(record) - staging - record.phases.get("import", 0.0)
     too_large = trial.peak_bytes > (max_memory or MEMORY_SHARE * psutil.virtual_memory().total)
     calls = sorted((call for call in record.calls if call.direct_calls), key=lambda call: -call.seconds)
     return Profile(
@@ -168,7 +176,7 @@ def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
         else "execution",
         finished=trial.finished,
         seconds=record.seconds or trial.seconds,
-        projected_seconds=record.seconds + record.skipped_seconds if record.cut else None,
+        projected_seconds=_whole_seconds(record) if record.cut else None,
         peak_bytes=trial.peak_bytes,
         phases=record.phases,
         lines=_hot_lines(record),

@@ -1,0 +1,44 @@
+"""The first run of a script that fails after a loop that was cut."""
+
+import pytest
+from study import script
+
+from tc_optimize.probes import diagnosis
+from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.errors import ScriptError
+from tc_optimize.probes.trials import Runner
+
+SWEEP = """
+import time
+import tensorcircuit as tc
+
+results = {{}}
+for step in range({steps}):
+    time.sleep(0.05)
+    c = tc.Circuit(2)
+    c.rx(0, theta=0.01 * step)
+    results[step] = c.expectation_ps(z=[0])
+print(results[{key}])
+"""
+
+
+@pytest.fixture
+def observe(tmp_path, monkeypatch):
+    monkeypatch.setattr(diagnosis, "ALLOWANCE_SHARE", 1e-4)
+    with Runner.open([], 600, allow_network=False) as runner:
+        yield lambda **values: diagnosis.observe(runner, Candidate.read(script(tmp_path, SWEEP.format(**values))))
+
+
+def test_the_scripts_own_fault_is_reported_as_such(observe):
+    with pytest.raises(ScriptError, match="misspelt"):
+        observe(steps=80, key="'misspelt'")
+
+
+def test_a_script_that_needs_all_its_trips_runs_in_full(observe):
+    trial = observe(steps=80, key=79)
+    assert trial.finished
+    assert not trial.record.cut
+
+
+def test_where_a_full_run_does_not_fit_the_cut_is_named(observe):
+    assert "cut short" in diagnosis.why_unfinished(observe(steps=100_000, key=99_999))
