@@ -6,7 +6,7 @@ import tensorcircuit as tc
 
 K = tc.set_backend("jax")
 
-sites, layers, field = 6, 6, 1.2
+sites, layers, field = 6, 4, 1.2
 
 
 def energy(angles):
