@@ -21,7 +21,7 @@ def seconds_of(*arguments: str) -> float:
     return time.perf_counter() - started
 
 
-def main(repeats: int) -> None:
+def main(repeats: int, pairs: int) -> None:
     script = Candidate.read(SCRIPT)
     print(f"--help: {statistics.median(seconds_of('-m', 'tc_optimize', '--help') for _ in range(9)):.2f} s")
     with Runner.open([], 3600, allow_network=False) as runner:
@@ -29,7 +29,7 @@ def main(repeats: int) -> None:
         def stopwatch() -> Stopwatch:
             return Stopwatch(runner, lambda _: [], math.inf)
 
-        ratios = [stopwatch().time(script).total / seconds_of(str(SCRIPT)) for _ in range(repeats // 2)]
+        ratios = [stopwatch().time(script).total / seconds_of(str(SCRIPT)) for _ in range(pairs)]
         print(f"timed trial over bare script: median {statistics.median(ratios):.3f} of {len(ratios)} pairs")
         wins = sum(stopwatch().compare(script, script, Goal()).total.is_gain for _ in range(repeats))
         print(f"a script against itself: faster in {wins} of {repeats} comparisons")
@@ -37,5 +37,6 @@ def main(repeats: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=20)
-    main(parser.parse_args().repeats)
+    parser.add_argument("--repeats", type=int, default=20, help="comparisons of the script with itself")
+    parser.add_argument("--pairs", type=int, default=10, help="of a timed trial and the bare script")
+    main(**vars(parser.parse_args()))

@@ -96,7 +96,8 @@ class Measurement:
         total, staging, steady, memory = (Goal(objective).ratio(before, after) for objective in objectives)
         old, new = Timing.typical(before), Timing.typical(after)
         once, per_call = new.staging - old.staging, (old.steady - new.steady) / goal.script_calls
-        disagree = once * per_call > 0 and (staging.is_loss or steady.is_loss or staging.is_gain != steady.is_gain)
+        # A loss within the noise is no trade-off.
+        disagree = once * per_call > 0 and (staging.is_loss or steady.is_loss)
         break_even = math.ceil(once / per_call) if disagree else None
         runs = (len(before), len(after))
         return cls(old, new, runs, goal.ratio(before, after), total, staging, steady, memory, break_even)

@@ -56,3 +56,8 @@ def test_break_even_and_expected_calls():
     assert not Measurement.of(before, after, Goal(script_calls=90)).gain.is_gain
     assert Measurement.of(before, after, Goal(calls=9000, script_calls=90)).gain.is_gain
     assert Measurement.of(before, after, Goal("steady")).gain.is_gain
+
+
+def test_a_loss_within_the_noise_has_no_break_even():
+    before, after = [Timing(25, 20, 1.0, 1e9)], [Timing(8, 3, 1.1, 1e9)]
+    assert Measurement.of(before, after, Goal(script_calls=200)).break_even_calls is None

@@ -12,4 +12,8 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location(PACKAGE, Path(__file__).with_name("__init__.py"))
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.run").main(sys.argv[1])
+    # The user's modules must leave no bytecode, but compiling the harness anew would be timed in every trial.
+    sys.dont_write_bytecode = False
+    run = importlib.import_module(f"{PACKAGE}.run")
+    sys.dont_write_bytecode = True
+    run.main(sys.argv[1])
