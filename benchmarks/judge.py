@@ -38,5 +38,5 @@ def main(repeats: int, pairs: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=20, help="comparisons of the script with itself")
-    parser.add_argument("--pairs", type=int, default=10, help="of a timed trial and the bare script")
+    parser.add_argument("--pairs", type=int, default=12, help="of a timed trial and the bare script")
     main(**vars(parser.parse_args()))

@@ -23,8 +23,9 @@ from .errors import BudgetSpent
 from .harness import launch
 from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
 
-POLL_SECONDS = 0.01
-MEMORY_POLL_SECONDS = 0.25
+# Looking more often takes time from the trial itself.
+POLL_SECONDS = 0.03
+MEMORY_POLL_SECONDS = 0.5
 # Time for a trial to write its record after its deadline, before it is killed.
 GRACE_SECONDS = 3.0
 # A trial with less time than this cannot even import JAX.

@@ -12,7 +12,7 @@ from . import usercode
 from .records import STAGING_PHASES, LineTime, Site
 
 # Fine enough to place a tenth of a second, and too rare to slow the script.
-SAMPLE_SECONDS = 0.02
+SAMPLE_SECONDS = 0.05
 
 _JAX_EVENTS = {
     "/jax/core/compile/jaxpr_trace_duration": "trace",
