@@ -1,12 +1,16 @@
-"""Every rule."""
+"""Every rule: each file beside this one that defines a `RULE`."""
 
+import importlib
+import pkgutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from ..probes.errors import UsageError
-from . import compile_once, compiler, jit, pauli_sum, scan_layers, step_jit, vmap
 from .rule import Rule
 
-RULES = (compiler.RULE, pauli_sum.RULE, jit.RULE, step_jit.RULE, compile_once.RULE, scan_layers.RULE, vmap.RULE)
+_FILES = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)]) if found.name != "catalogue"]
+_MODULES = [importlib.import_module(f".{name}", __package__) for name in _FILES]
+RULES: tuple[Rule, ...] = tuple(module.RULE for module in _MODULES if hasattr(module, "RULE"))
 
 
 def chosen_rules(only: Sequence[str], skip: Sequence[str]) -> list[Rule]:

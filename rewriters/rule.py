@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..probes.allowances import Allowance
 from ..probes.candidate import Candidate
 from .evidence import Evidence, Stake
 from .patch import Declined, Patch
@@ -71,7 +72,10 @@ class Rule:
     find: Callable[[Program], Sequence[ast.expr | ast.stmt]]  # places, from the source alone
     rewrite: Callable[[Any, Evidence], Iterable[Proposal]]  # one of them, where the profile agrees
     enablers: tuple[str, ...] = ()  # rules that may win only together with this one
+    followers: tuple[str, ...] = ()  # rules that apply only after this one, and are tried with it if it loses alone
     needs_jax: bool = True
+    is_tuning: bool = False  # tried only after the changes of representation
+    allowance: Allowance | None = None  # what --allow must name, since the results cannot stay identical
     least_advantage: float | None = None  # that it must have over the best version without it
     ablations: Callable[[Candidate], dict[str, Candidate]] | None = None  # by part, a version without that part
 

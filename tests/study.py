@@ -1,16 +1,14 @@
 """Profiles a script for real, and shows what the rules make of it."""
 
+import copy
 import functools
 import re
-import subprocess
-import sys
 import textwrap
 
+import forks
 import numpy as np
 
 from tc_optimize.probes.candidate import Candidate
-from tc_optimize.probes.diagnosis import observe
-from tc_optimize.probes.trials import Runner
 from tc_optimize.rewriters.evidence import Evidence
 from tc_optimize.rewriters.program import Program
 from tc_optimize.rewriters.rule import Obstacle, Proposal
@@ -36,13 +34,12 @@ def script(folder, source, name="run.py"):
 
 def run_bare(candidate, folder):
     """What a candidate prints, with tc_optimize out of its reach."""
-    blocker = {"tc_optimize.py": b"raise ImportError('the output must stand alone')"}
-    for name, content in (candidate.files | blocker | {"bare.py": candidate.source}).items():
+    for name, content in (candidate.files | {"bare.py": candidate.source}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    done = subprocess.run([sys.executable, "bare.py"], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-2000:] + candidate.source.decode()
-    return done.stdout
+    status = forks.run_script(folder / "bare.py")
+    assert status == 0, (folder / "stderr").read_text()[-2000:] + candidate.source.decode()
+    return (folder / "stdout").read_text()
 
 
 def numbers_in(text):
@@ -55,12 +52,16 @@ class Study:
     def __init__(self, folder, rule, source="", prelude=PRELUDE, candidate=None):
         self.folder = folder
         self.original = candidate or Candidate.read(script(folder, prelude + textwrap.dedent(source)))
-        with Runner.open([], 3000, allow_network=False) as runner:
-            trial = observe(runner, self.original)
-            self.printed = (trial.folder / "stdout").read_text()
-        self.record = trial.record
+        self.record, self.printed = forks.observe(self.original)
+        assert self.record.ending == "finished", self.record.message
         self.program = Program(self.original)
-        self.found = list(rule.propose(Evidence(self.program, trial.record)))
+        self.found = list(rule.propose(Evidence(self.program, self.record)))
+
+    def under(self, rule):
+        """The same run, as another rule sees it."""
+        twin = copy.copy(self)
+        twin.found = list(rule.propose(Evidence(self.program, self.record)))
+        return twin
 
     def _in(self, case, kind):
         (node,) = (x for x in self.program.tree.body if getattr(x, "name", "") == case)

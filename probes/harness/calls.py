@@ -14,7 +14,7 @@ from .circuits import Circuits, is_traced
 from .phases import Phases
 from .records import CallFacts, JitFacts, Site
 from .replay import Boundaries
-from .values import ArgumentWatch, is_array, is_numeric, kind_of, leaves, map_leaves, shape_of
+from .values import ArgumentWatch, data_in, is_array, is_numeric, kind_of, leaves, map_leaves, shape_of
 
 # Arguments are examined on the first calls only; after that a call costs a few microseconds.
 EXAMINED_CALLS = 64
@@ -141,6 +141,8 @@ class Calls:
             facts.qubits = max(facts.qubits, circuits.last_qubits)
         if examined:
             facts.numeric_result &= is_numeric(result)
+        if facts.working and facts.result is None:
+            facts.result, facts.variables = kind_of(result), data_in(usercode.innermost(sys._getframe()))
         if call is not None:
             self.boundaries.after(call, result, facts.working and origin != "tensorcircuit", seconds)
         return self._widened(result) if origin in ("backend", "loader") else result

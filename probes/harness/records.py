@@ -119,6 +119,8 @@ class CallFacts:
     receiver: Kind | None = None
     arguments: dict[str, Argument] = field(default_factory=dict)  # by position or keyword
     callers: list[Site] = field(default_factory=list)
+    result: Kind | None = None  # of the first call
+    variables: dict[str, Kind] = field(default_factory=dict)  # the data that the first caller could see, by name
 
 
 @dataclass

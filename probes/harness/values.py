@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable, Iterator
+from types import FrameType
 from typing import Any
 
 from .records import Argument, Kind
@@ -86,6 +87,15 @@ def kind_of(value: Any) -> Kind:
     if isinstance(value, Iterator):
         return Kind("iterator")
     return Kind("static" if isinstance(value, Hashable) else "other")
+
+
+def data_in(frame: FrameType | None) -> dict[str, Kind]:
+    """The numbers, arrays and circuits that a frame can name, also as attributes of the script's own objects."""
+    named = frame.f_globals | dict(frame.f_locals) if frame else {}
+    objects = {name: x for name, x in named.items() if type(x).__module__ == "__main__" and hasattr(x, "__dict__")}
+    named |= {f"{name}.{attribute}": x for name, owner in objects.items() for attribute, x in vars(owner).items()}
+    kinds = {name: kind_of(value) for name, value in named.items() if not name.startswith(("__", "."))}
+    return {name: kind for name, kind in kinds.items() if kind.name not in ("static", "other")}
 
 
 class ArgumentWatch:
