@@ -74,6 +74,7 @@ class Rule:
     enablers: tuple[str, ...] = ()  # rules that may win only together with this one
     followers: tuple[str, ...] = ()  # rules that apply only after this one, and are tried with it if it loses alone
     needs_jax: bool = True
+    saves_set_up: bool = False  # it removes repeated preparation, which is reported apart from the steady state
     is_tuning: bool = False  # tried only after the changes of representation
     allowance: Allowance | None = None  # what --allow must name, since the results cannot stay identical
     least_advantage: float | None = None  # that it must have over the best version without it

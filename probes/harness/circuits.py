@@ -4,6 +4,7 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from . import usercode
@@ -31,6 +32,15 @@ def is_staged() -> bool:
     return "DynamicJaxprTrace" in _trace_names()
 
 
+@dataclass
+class _History:
+    """Of one circuit."""
+
+    depths: list[int]
+    gates: int = 0
+    digest: int = 0
+
+
 class Circuits:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -38,7 +48,8 @@ class Circuits:
         self.eager_gates = 0
         self.last_qubits = 0
         self.log: list[int] = []  # a hash of each gate's name and qubits
-        self.depths: weakref.WeakKeyDictionary[Any, list[int]] = weakref.WeakKeyDictionary()
+        self.histories: weakref.WeakKeyDictionary[Any, _History] = weakref.WeakKeyDictionary()
+        self.earlier = self.latest = _History([])
 
     def attach(self, tc: Any) -> None:
         self.tc = tc
@@ -70,19 +81,24 @@ class Circuits:
         """The compiled circuit of an optimized script applies no gates of TensorCircuit's; its state is perturbed."""
         if not usercode.is_kernel(getattr(sys.modules.get(subclass.__module__), "__file__", "")):
             return
-        record, evolve = subclass._record, subclass._evolve
+        record, evolve = vars(subclass).get("_record"), vars(subclass).get("_evolve")
 
         def noting(circuit: Any, name: str, qubits: tuple[Any, ...], arguments: Any) -> bool:
-            if covered := record(circuit, name, qubits, arguments):
+            before = self.facts.gates
+            covered = record(circuit, name, qubits, arguments)  # type: ignore[misc]
+            if covered and self.facts.gates == before:  # otherwise its base class has noted the gate
                 self._note(circuit, name, qubits)
             return bool(covered)
 
-        def perturbed(circuit: Any) -> Any:
-            state = evolve(circuit)
+        def perturbed(*args: Any, **kwargs: Any) -> Any:
+            state = evolve(*args, **kwargs)  # type: ignore[misc]
             scale, shift = _noise(shape_of(state), self.plan.noise, self.tc.dtypestr)
             return state * scale.real + shift.real * state.size**-0.5
 
-        subclass._record, subclass._evolve = noting, perturbed if self.plan.noise else evolve
+        if record:
+            subclass._record = noting
+        if evolve and self.plan.noise:
+            subclass._evolve = perturbed
 
     def _note(self, circuit: Any, name: str | None, qubits: tuple[Any, ...]) -> None:
         facts, width = self.facts, circuit._nqubits
@@ -95,12 +111,21 @@ class Circuits:
         facts.qubits = max(facts.qubits, width)
         indices = [int(qubit) % width for qubit in qubits]
         self.log.append(hash((name, *indices)))
-        depths = self.depths.setdefault(circuit, [0] * width)
+        history = self.histories.get(circuit) or self.histories.setdefault(circuit, _History([0] * width))
+        self._note_repetition(history)
+        depths = history.depths
         if indices and len(depths) == width:
             depth = 1 + max(depths[index] for index in indices)
             for index in indices:
                 depths[index] = depth
             facts.depth = max(facts.depth, depth)
+
+    def _note_repetition(self, history: _History) -> None:
+        if history is not self.latest:
+            self.earlier, self.latest = self.latest, history
+        if (history.gates, history.digest) == (self.earlier.gates, self.earlier.digest):
+            self.facts.repeated_gates += history.gates
+        history.gates, history.digest = history.gates + 1, hash((history.digest, self.log[-1]))
 
     def _perturbed(self, tensor: Any) -> Any:
         # The added part moves results that are exactly zero, as another order of rounding could.

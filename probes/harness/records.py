@@ -57,6 +57,8 @@ class Plan:
     probes: list[ProbeRequest] = field(default_factory=list)
     probe_inputs: str | None = None  # None: choose the probes, and record their inputs
     lenient: bool = False  # record failed assertions instead of raising them
+    xla_flags: list[str] = field(default_factory=list)  # added to the script's own
+    device_probe: bool = False  # measure the hottest function stage by stage, on each device
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ class LoopFacts:
 class Argument:
     kind: Kind
     distinct: int = 1  # values seen, or shapes for an array; counted up to a small limit
+    constant: bool = False  # the same value, also of an array, on every call examined
 
 
 @dataclass
@@ -137,6 +140,7 @@ class CircuitFacts:
     gates: int = 0
     qubits: int = 0
     depth: int = 0
+    repeated_gates: int = 0  # that only rebuilt the whole of the circuit before, to go on from there
     batch: int = 0
     library_calls: int = 0
     backend: str = ""
@@ -153,6 +157,15 @@ class ProgramSize:
     jaxpr: int
     stablehlo: int
     optimized_hlo: int
+
+
+@dataclass(frozen=True)
+class DeviceStage:
+    device: str
+    stage: str
+    seconds: float
+    bytes_in_use: int | None
+    peak_bytes: int | None
 
 
 @dataclass(frozen=True)
@@ -206,4 +219,5 @@ class Record:
     probes: list[ProbeResult] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
     devices: str = ""
+    devices_probed: list[DeviceStage] = field(default_factory=list)
     size: ProgramSize | None = None
