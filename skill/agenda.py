@@ -1,6 +1,7 @@
 """Chooses the next hypothesis: the one with the most at stake that has not been settled."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..probes.candidate import Candidate
@@ -16,6 +17,7 @@ from .results import Hypothesis, Outcome
 LEAST_SHARE = 0.12
 # One that lost on time is tried again once its share of what is left has grown this much.
 RETRY_GROWTH = 1.6
+MOST_FOLLOWERS = 2
 
 
 @dataclass(frozen=True)
@@ -45,25 +47,45 @@ def survey(version: Version, rules: Sequence[Rule], goal: Goal) -> tuple[list[Le
                 obstacles.append((rule, found))
             else:
                 leads.append(Lead(rule, found, evidence.share(found.stake, goal)))
-    return sorted(leads, key=lambda lead: -lead.share), obstacles
+    return sorted(leads, key=_priority), obstacles
+
+
+def _priority(lead: Lead) -> tuple[bool, float]:
+    return lead.rule.is_tuning, -lead.share
 
 
 class Agenda:
-    def __init__(self, rules: Sequence[Rule], goal: Goal) -> None:
+    def __init__(self, rules: Sequence[Rule], goal_for: Callable[[Version], Goal]) -> None:
         self.rules = rules
-        self.goal = goal
+        self.goal_for = goal_for
         self.settled: dict[tuple[str, str, str], tuple[Outcome, float]] = {}
         self.surveys: dict[str, list[Lead]] = {}
 
     def leads(self, version: Version) -> list[Lead]:
         digest = version.candidate.digest
         if digest not in self.surveys:
-            self.surveys[digest] = survey(version, self.rules, self.goal)[0]
+            self.surveys[digest] = survey(version, self.rules, self.goal_for(version))[0]
         return self.surveys[digest]
 
     def next(self, best: Version) -> Lead | None:
-        leads = sorted([*self.leads(best), *self._bundles(best)], key=lambda lead: -lead.share)
+        leads = sorted([*self.leads(best), *self._bundles(best)], key=_priority)
         return next((lead for lead in leads if lead.share >= LEAST_SHARE and self._is_open(lead)), None)
+
+    def follow(self, lead: Lead, best: Version, stepping_stone: Version) -> None:
+        """Offer a change that lost alone again, each time with one that applies only after it."""
+        rules = [rule for rule in self.rules if rule.name in lead.rule.followers]
+        first = lead.proposal
+        for follower in survey(stepping_stone, rules, self.goal_for(best))[0][:MOST_FOLLOWERS]:
+            both = dataclasses.replace(
+                follower.proposal,
+                variant=f"{first.variant} with {follower.rule.name} {follower.proposal.variant}".strip(),
+                line=first.line,
+                place=first.place,
+                change=f"{first.change}, and {follower.proposal.change}",
+                comment=first.comment,
+            )
+            if follower.share >= LEAST_SHARE:
+                self.leads(best).append(Lead(lead.rule, both, lead.share))
 
     def _bundles(self, best: Version) -> Iterator[Lead]:
         """A change that lost alone, together with one that it enables: jit with scan."""
@@ -71,7 +93,11 @@ class Agenda:
         for first in (lead for lead in leads if self.settled.get(lead.key, ("",))[0] == "reverted"):
             for second in leads:
                 enabled = first.rule.name in second.rule.enablers and not second.proposal.variant
-                if enabled and (joined := first.proposal.joined(second.proposal, second.rule.name)):
+                if (
+                    enabled
+                    and first.proposal.parent == second.proposal.parent
+                    and (joined := first.proposal.joined(second.proposal, second.rule.name))
+                ):
                     yield Lead(first.rule, joined, first.share)
 
     def settle(self, lead: Lead, outcome: Outcome) -> None:

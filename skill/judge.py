@@ -45,7 +45,9 @@ class Judge:
             return Ruling("unverified", doubt)
         try:
             self.stopwatch.pool(candidate).append(self.stopwatch.time(candidate, self.limit(best), self.max_memory))
-            goal = self._goal(best)
+            if self.max_memory and self.stopwatch.pool(candidate)[-1].memory > self.max_memory:
+                return Ruling("reverted", "it needs more memory than --max-memory allows")
+            goal = self.goal_for(best)
             glance = self.stopwatch.glance(best.candidate, candidate, goal)
             if glance.is_hopeless:
                 return self._reverted(glance)
@@ -59,13 +61,17 @@ class Judge:
             return self._reverted(measurement)
         return Ruling("kept", f"{measurement.gain} by {goal}", measurement, Version(candidate, trial, verification))
 
-    def _goal(self, best: Version) -> Goal:
+    def sketch(self, candidate: Candidate, best: Version) -> Version:
+        """One observed run, as far as it gets, which verifies nothing."""
+        return Version(candidate, self.verifier.observe(candidate, self.limit(best)), Verification("unverified"))
+
+    def goal_for(self, best: Version) -> Goal:
         """While the best version is over the limit on memory, one that fits is worth its time."""
         return Goal("memory") if self.max_memory and best.trial.peak_bytes > self.max_memory else self.goal
 
     def limit(self, best: Version) -> float:
         # Only where the whole time is what counts does a long run mean a loss.
-        plain = self._goal(best).objective == "total" and not self.goal.calls and not best.trial.record.cut
+        plain = self.goal_for(best).objective == "total" and not self.goal.calls and not best.trial.record.cut
         return LOST_AFTER * best.trial.seconds if plain else self.longest
 
     def _reverted(self, measurement: Measurement) -> Ruling:

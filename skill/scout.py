@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from ..probes.candidate import Candidate
 from ..probes.timing import Timing
 from ..probes.trials import Trial
-from ..probes.verification import Verification
 from ..rewriters.rule import Rule
 from .agenda import Agenda, hypothesis_of
 from .judge import Judge, Version
@@ -23,16 +22,15 @@ def _cost(judge: Judge, trial: Trial) -> float:
 
 
 def scouted(judge: Judge, best: Version, rules: Sequence[Rule]) -> tuple[Candidate, list[Hypothesis]]:
-    agenda, changes = Agenda(rules, judge.goal), []
+    agenda, changes = Agenda([rule for rule in rules if not rule.is_tuning], judge.goal_for), []
     for _ in range(MOST_RUNS):
         if not (lead := agenda.next(best)):
             break
-        candidate = lead.proposal.candidate
-        trial = judge.verifier.observe(candidate, judge.limit(best))
-        is_comparable = trial.finished and not judge.verifier.doubt(candidate)
-        is_better = is_comparable and _cost(judge, best.trial) > LEAST_GAIN * _cost(judge, trial)
+        sketch = judge.sketch(lead.proposal.candidate, best)
+        is_comparable = sketch.trial.finished and not judge.verifier.doubt(sketch.candidate)
+        is_better = is_comparable and _cost(judge, best.trial) > LEAST_GAIN * _cost(judge, sketch.trial)
         agenda.settle(lead, "kept" if is_better else "reverted")
         if is_better:
             changes.append(hypothesis_of(lead, best.candidate, judge.original.candidate))
-            best = Version(candidate, trial, Verification("unverified"))
+            best = sketch
     return best.candidate, changes

@@ -11,7 +11,7 @@ from ..rewriters.rule import Rule
 from .agenda import Agenda, Lead, hypothesis_of
 from .delivery import finished_script
 from .judge import Judge, Ruling, Version
-from .results import Attempt, Rival
+from .results import Attempt, Outcome, Rival
 from .scout import scouted
 
 
@@ -23,7 +23,7 @@ class Search:
         self.judge = judge
         self.goal = goal
         self.say = say
-        self.agenda = Agenda(rules, judge.goal)
+        self.agenda = Agenda([rule for rule in rules if not rule.allowance], judge.goal_for)
         self.original = self.best = judge.original
         self.attempts: list[Attempt] = []
         self.kept: list[tuple[Lead, Measurement]] = []
@@ -50,7 +50,9 @@ class Search:
 
     def _climb(self) -> None:
         while lead := self.agenda.next(self.best):
-            self._attempt(lead)
+            is_alone = lead.proposal.parent == self.best.candidate
+            if self._attempt(lead) == "reverted" and lead.rule.followers and is_alone:
+                self.agenda.follow(lead, self.best, self.judge.sketch(lead.proposal.candidate, self.best))
 
     def _challenge(self) -> None:
         """A change that has a price stays only if it is well ahead of the best version without it."""
@@ -73,7 +75,7 @@ class Search:
         before, count = (self.best, self.kept, self.parents), len(self.attempts)
         least = self.kept[at][0].rule.least_advantage or 1
         self.best, self.kept, self.parents = self.parents[at], self.kept[:at], self.parents[:at]
-        self.agenda = Agenda(rules, self.judge.goal)
+        self.agenda = Agenda(rules, self.judge.goal_for)
         try:
             self._climb()
         finally:
@@ -84,7 +86,7 @@ class Search:
             for index in (index for index in withdrawn if self.attempts[index].outcome == "kept"):
                 self.attempts[index] = dataclasses.replace(self.attempts[index], outcome="reverted", reason=reason)
 
-    def _attempt(self, lead: Lead) -> None:
+    def _attempt(self, lead: Lead) -> Outcome:
         hypothesis = hypothesis_of(lead, self.best.candidate, self.original.candidate)
         self.say(f"Trying {hypothesis.rule} at line {hypothesis.line}: {hypothesis.change}")
         self.attempts.append(Attempt(hypothesis, "interrupted", "the search ended first"))
@@ -93,6 +95,7 @@ class Search:
         self.agenda.settle(lead, ruling.outcome)
         self.say(f"  {ruling.outcome}: {ruling.reason}")
         self._keep(lead, ruling)
+        return ruling.outcome
 
     def _keep(self, lead: Lead, ruling: Ruling) -> None:
         if ruling.version and ruling.measurement:
