@@ -38,12 +38,12 @@ def measure(example, options):
                 texts = (version.source.decode().splitlines() for version in (original, candidate))
                 print(f"share {lead.share:.2f}", *difflib.unified_diff(*texts, lineterm="", n=1), sep="\n")
             if options.untimed:
-                verification, trial = judge.verifier.verify(candidate)
-                print(verification.verdict, verification.reason)
+                verification, trial = judge.verify(candidate, first, rule.allowance)
+                print(verification.verdict, verification.reason, *verification.approximations)
                 for run in filter(None, (first.trial, trial)):
                     print({phase: round(seconds, 1) for phase, seconds in run.record.phases.items()})
                 return
-            ruling = judge.rule_on(candidate, first)
+            ruling = judge.rule_on(candidate, first, rule.allowance)
             print(rule.name, example.name, lead.proposal.variant, ruling.outcome, ruling.reason, flush=True)
             if ruling.outcome == "kept":
                 return

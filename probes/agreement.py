@@ -1,5 +1,6 @@
 """Compares what two trials let out, each number within a tolerance that comes from its own noise."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -21,6 +22,7 @@ BLURRED_ABOVE = 1e-8
 # A number that moves by more than this share is a clock reading or pure noise, and says nothing
 # about its neighbours.
 LOOSE_ABOVE = 0.5
+CHAOTIC_WITHIN = 30
 # Seconds since 1970 move by little of themselves, and are no results either.
 TIME_STAMPS_ABOVE = 1e9
 
@@ -126,6 +128,15 @@ def compare_items(name: str, sides: Sides, original: list[Item], noisy: list[Ite
     return agreement
 
 
+def largest_error(exact: Results, rough: Results, agreements: list[Agreement]) -> float:
+    """Of the firm numbers of a run in lower precision, each relative to the largest beside it."""
+    if [item.text for item in exact.record.items] != [item.text for item in rough.record.items]:
+        return math.inf
+    groups = (at for agreement in agreements for at in agreement.firm_positions if at.size)
+    errors = [_distance(exact.values[at], rough.values[at]).max() / np.abs(exact.values[at]).max() for at in groups]
+    return float(max(errors, default=math.inf))
+
+
 def _distance(a: Floats, b: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         distance = np.abs(a - b)
@@ -161,7 +172,13 @@ def _compare_numbers(
     agreement.firm += int(firm.sum())
     agreement.firm_positions.append(theirs.start + np.flatnonzero(firm))
     agreement.sensitive += int((movement > FIRM_BELOW * max(largest, np.finfo(float).tiny)).sum())
-    agreement.blurred |= bool(neighbours > BLURRED_ABOVE * largest)
+    # A chaotic number keeps its size, which neither a clock reading nor pure noise does.
+    other = np.abs((sides.noisy or sides.original).of(noisy))
+    is_chaotic = (
+        (own_movement >= LOOSE_ABOVE * size) & (size < CHAOTIC_WITHIN * other) & (other < CHAOTIC_WITHIN * size)
+    )
+    chaos = own_movement[measured & is_chaotic & (size > FIRM_BELOW)].max(initial=0.0)
+    agreement.blurred |= bool(max(neighbours, chaos) > BLURRED_ABOVE * largest)
     if firm.any():
         agreement.largest_difference = max(agreement.largest_difference, float(difference[firm].max() / largest))
     if (wrong := np.flatnonzero(difference > allowed)).size:

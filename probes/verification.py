@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from .agreement import DOUBLE, SINGLE, Agreement, Results, Sides, compare_outputs
+from .agreement import DOUBLE, SINGLE, Agreement, Results, Sides, compare_outputs, largest_error
 from .candidate import Candidate
 from .functions import accuracy_fault, compare_functions
 from .harness.records import INPUTS_FILE, Cap
@@ -20,6 +21,9 @@ SINGLE_NOISE = 2e-7
 # Large enough to move every result that is computed from the gates at all.
 TELLING_NOISE = 1e-8
 OTHER_CLOCK_TICK = 1.0
+_NOISY = {"noise": DOUBLE_NOISE, "clock_tick": OTHER_CLOCK_TICK}
+# Even where lower precision is allowed, a result keeps two digits.
+LARGEST_ERROR = 1e-2
 # Too few trips for an iteration to amplify rounding.
 FEW_TRIPS = 8
 # A verification trial may take this many times the original's, plus the seconds below.
@@ -47,6 +51,8 @@ class Verification:
     outputs: list[Check] = field(default_factory=list)
     unpaired: list[str] = field(default_factory=list)
     capped: bool = False
+    approximations: list[str] = field(default_factory=list)  # what --allow let through, and how it was checked
+    caveat: str = ""  # what could be compared only loosely
 
 
 class _Decided(Exception):
@@ -64,13 +70,14 @@ def _checks(agreements: list[Agreement]) -> list[Check]:
 
 
 class Verifier:
-    """`first` is the original's observed run, in its own precision."""
+    """`first` is the original's observed run, in its own precision. With `lowered`, candidates may use a lower one."""
 
-    def __init__(self, runner: Runner, original: Candidate, first: Trial) -> None:
+    def __init__(self, runner: Runner, original: Candidate, first: Trial, lowered: bool = False) -> None:
         self.runner = runner
         self.original = original
         self.first = first
-        self.single = first.record.circuits.single_precision
+        self.lowered = lowered
+        self.single = first.record.circuits.single_precision or lowered
         self.caps = self.caps_for(original)
         self.references: list[Trial] = []
         self.short_references: dict[tuple[Cap, ...], list[Trial]] = {}
@@ -82,7 +89,7 @@ class Verifier:
         """Why no run of the candidate could verify it."""
         return LoopPairs(self.original, self.first.record, candidate).doubt()
 
-    def _job(self, candidate: Candidate, **settings: Any) -> Job:
+    def job(self, candidate: Candidate, **settings: Any) -> Job:
         common = {
             "observe": True,
             "caps": self.caps_for(candidate),
@@ -93,10 +100,10 @@ class Verifier:
 
     def observe(self, candidate: Candidate, seconds: float) -> Trial:
         """One observed run, which verifies nothing."""
-        return self.runner.run(dataclasses.replace(self._job(candidate, probes=[], lenient=True), seconds=seconds))[0]
+        return self.runner.run(dataclasses.replace(self.job(candidate, probes=[], lenient=True), seconds=seconds))[0]
 
     def _double(self, candidate: Candidate, **settings: Any) -> Job:
-        return self._job(candidate, double=self.single, lenient=True, **settings)
+        return self.job(candidate, double=self.single, lenient=True, **settings)
 
     def verify(self, candidate: Candidate, suspicious: bool = False) -> tuple[Verification, Trial | None]:
         """The verdict, and the candidate's observed run.
@@ -106,7 +113,7 @@ class Verifier:
         pairs = LoopPairs(self.original, self.first.record, candidate)
         if doubt := pairs.doubt():
             return Verification("unverified", doubt), None
-        jobs = [self._job(candidate), *[self._double(candidate)] * self.single]
+        jobs = [self.job(candidate), *[self._double(candidate)] * self.single]
         jobs += [self._double(candidate, noise=TELLING_NOISE, probes=[])] * suspicious
         needed = [] if self.references else self._reference_jobs()
         trials = self.runner.run(*needed, *jobs)
@@ -120,12 +127,12 @@ class Verifier:
             return decided.verification, own
 
     def _reference_jobs(self) -> list[Job]:
-        noisy = self._double(self.original, noise=DOUBLE_NOISE, clock_tick=OTHER_CLOCK_TICK)
-        return [noisy, *[self._double(self.original)] * self.single]
+        return [self._double(self.original, **_NOISY), *[self._double(self.original)] * self.single]
 
     def _judge(self, candidate: Candidate, own: Trial, double: Trial, shaken: Trial | None) -> Verification:
         self._require_finished(own, double)
-        if self.first.record.circuits.dtype == "complex128" and own.record.circuits.dtype == "complex64":
+        dtypes = self.first.record.circuits.dtype, own.record.circuits.dtype
+        if dtypes == ("complex128", "complex64") and not self.lowered:
             raise _Decided("different", "the candidate computes in complex64, and the original in complex128")
         noisy, exact = self.references[0], self.references[1] if self.single else self.first
         sides = Sides(Results(exact), Results(noisy), Results(double), DOUBLE)
@@ -142,15 +149,30 @@ class Verifier:
                     "nothing that depends on the circuits could be compared. "
                     "Print or save a result, and keep the names of the functions that compute it.",
                 )
-        if any(agreement.blurred for agreement in outputs):
-            self._compare_after_few_trips(candidate, own)
+        blurred, caveat = ", ".join(agreement.name for agreement in outputs if agreement.blurred), ""
+        if blurred and not self._agree_after_few_trips(candidate, own):
+            caveat = f"An iteration that cannot be stopped early amplifies rounding in {blurred}"
+            # Then only the functions can prove the algebra.
+            if unpaired or not any(agreement.firm for agreement in functions):
+                raise _Decided("unverified", f"{caveat}, and not all functions could be compared in its place")
+            caveat += ". The functions were compared closely, and the code after the iteration only within that noise"
         if shaken is not None:
             self._require_computed(sides.candidate, shaken, outputs, bool(functions) and not unpaired)
-        if self.single:
+        approximations = [self._error_of(sides.candidate, own, outputs)] if self.lowered else []
+        if self.single and not self.lowered:
             labels = {index: label for index, (label, _) in paired.items()}
             _require("different", accuracy_fault(sides.original, Results(self.first), Results(own), labels))
             self._compare_in_own_precision(Results(own))
-        return Verification("equal", "", _checks(functions), _checks(outputs), unpaired, bool(self.caps))
+        checks = _checks(functions), _checks(outputs)
+        return Verification("equal", "", *checks, unpaired, bool(self.caps), approximations, caveat)
+
+    def _error_of(self, exact: Results, own: Trial, outputs: list[Agreement]) -> str:
+        error = largest_error(exact, Results(own), outputs)
+        if error == math.inf:
+            raise _Decided("different", "in single precision, the results have other words or cannot be compared")
+        sentence = f"single precision changes a result by up to {error:.0e} of the largest beside it"
+        _require("different", f"{sentence}, which is too much" * (error > LARGEST_ERROR))
+        return sentence.capitalize()
 
     def _require_finished(self, own: Trial, double: Trial) -> None:
         if own.record.ending in ("failed", "input", "refused"):
@@ -160,21 +182,23 @@ class Verifier:
             if not trial.finished:
                 raise _Decided("unverified", f"{name} did not finish: {trial.record.message}")
 
-    def _compare_after_few_trips(self, candidate: Candidate, own: Trial) -> None:
-        """A long iteration can amplify rounding until it hides a mistake in the code after it."""
+    def _agree_after_few_trips(self, candidate: Candidate, own: Trial) -> bool:
+        """A long iteration can amplify rounding until it hides a mistake after it. False if none can be shortened."""
         pairs = LoopPairs(self.original, self.first.record, candidate).shortened(FEW_TRIPS, own.record)
         if not pairs:
-            return
+            return False
         ours, theirs = zip(*pairs, strict=True)
-        noises = [] if ours in self.short_references else [{}, {"noise": DOUBLE_NOISE, "clock_tick": OTHER_CLOCK_TICK}]
+        noises = [] if ours in self.short_references else [{}, _NOISY]
         jobs = [self._double(self.original, caps=list(ours), probes=[], **noise) for noise in noises]
         *references, short = self.runner.run(*jobs, self._double(candidate, caps=list(theirs), probes=[]))
         exact, noisy = self.short_references.setdefault(ours, references)
-        if exact.finished and noisy.finished:
-            place = f"with its loops stopped after {FEW_TRIPS} trips"
-            _require("unverified", "" if short.finished else f"{place}, the candidate fails: {short.record.message}")
-            agreements = compare_outputs(Sides(Results(exact), Results(noisy), Results(short), DOUBLE))
-            _require("different", *(x.fault and f"{place}, {x.fault}" for x in agreements))
+        if not (exact.finished and noisy.finished):
+            return False
+        place = f"with its loops stopped after {FEW_TRIPS} trips"
+        _require("unverified", "" if short.finished else f"{place}, the candidate fails: {short.record.message}")
+        agreements = compare_outputs(Sides(Results(exact), Results(noisy), Results(short), DOUBLE))
+        _require("different", *(x.fault and f"{place}, {x.fault}" for x in agreements))
+        return True
 
     def _require_computed(self, steady: Results, shaken: Trial, outputs: list[Agreement], paired: bool) -> None:
         """Results that follow the gates in the original must follow them in the candidate."""
@@ -201,4 +225,4 @@ class Verifier:
     @functools.cached_property
     def _single_noise(self) -> Trial:
         settings = {"noise": SINGLE_NOISE, "clock_tick": OTHER_CLOCK_TICK, "lenient": True, "probes": []}
-        return self.runner.run(self._job(self.original, **settings))[0]
+        return self.runner.run(self.job(self.original, **settings))[0]

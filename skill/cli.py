@@ -64,6 +64,7 @@ def _parser(command: str) -> _Parser:
     option("optimize profile", "--max-memory", type=_size, metavar="SIZE", help="limit for candidates, like 8GB")
     option("optimize", "--only", type=_names, metavar="RULE,...", help="try only these rules")
     option("optimize", "--skip", type=_names, metavar="RULE,...", help="do not try these rules")
+    option("optimize", "--allow", type=_names, action="extend", metavar="KIND,...", help="precision or resampling")
     option("optimize", "--isolate", action="store_true", help="also measure each change alone")
     option("optimize", "--force", action="store_true", help="replace outputs that you have edited")
     option("compare", "--no-timing", action="store_false", dest="timing", help="only the verdict")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import get_args
 
+from ..probes.allowances import Allowance
 from ..probes.candidate import Candidate
 from ..probes.diagnosis import diagnose, hot_calls, observe, why_unfinished
 from ..probes.errors import BudgetSpent, UsageError
@@ -115,6 +116,7 @@ def optimize(
     max_memory: int | None = None,
     only: Sequence[str] = (),
     skip: Sequence[str] = (),
+    allow: Sequence[Allowance] = (),
     isolate: bool = False,
     force: bool = False,
     allow_network: bool = False,
@@ -122,6 +124,8 @@ def optimize(
 ) -> Optimization:
     """Write NAME_report.md beside a script and, if a verified version is better, NAME_optimized.py."""
     _check(budget, objective, calls, max_memory)
+    for kind in (kind for kind in allow if kind not in get_args(Allowance)):
+        raise UsageError(f"--allow does not know {kind!r}. Choose from {', '.join(get_args(Allowance))}.")
     rules = chosen_rules(only, skip)
     original = Candidate.read(Path(script))
     outputs = Outputs(Path(script), force)
@@ -131,7 +135,7 @@ def optimize(
         goal = Goal(objective, calls, hot_calls(first.trial.record))
         search = Search(runner, Judge(runner, first, goal, max_memory), rules, goal, progress)
         if first.trial.finished:
-            search.run(isolate)
+            search.run(isolate, allow)
         delivered = search.delivered if search.kept else None
         result = Optimization(
             **vars(Comparison.of(_final_verification(search), search.measurement, search.note)),

@@ -11,8 +11,9 @@ from ..probes.candidate import Candidate
 from ..probes.errors import UsageError
 from ..probes.timing import Measurement
 from ..rewriters.cargo import folder_for
-from ..rewriters.rule import Proposal
 from ..rewriters.source import Source
+from .agenda import Lead
+from .results import saved_seconds
 
 _SEAL = re.compile(rb"(?m)^(?:#|<!--) Written by tc-optimize, checksum (\w{12})(?: -->)?\s*\Z")
 
@@ -33,13 +34,14 @@ def is_unedited(content: bytes) -> bool:
     return seal is not None and seal[1].decode() == _checksum(content[: seal.start()])
 
 
-def finished_script(best: Candidate, changes: Sequence[tuple[Proposal, Measurement]]) -> Candidate:
+def finished_script(best: Candidate, changes: Sequence[tuple[Lead, Measurement]]) -> Candidate:
     """The best version, with each change's measured trade-off added to its comment."""
     source = Source(best.source)
     text = source.text
-    for proposal, measured in changes:
+    for lead, measured in changes:
         ratios = f"staging {measured.staging.estimate:.1f}x, steady state {measured.steady.estimate:.1f}x"
-        line = re.compile(rf"(?m)^([ \t]*){re.escape(proposal.comment)}(?=\r?\n)(?!\s*# Measured)")
+        ratios = f"{saved_seconds(measured):.1f} s of set-up" if lead.rule.saves_set_up else ratios
+        line = re.compile(rf"(?m)^([ \t]*){re.escape(lead.proposal.comment)}(?=\r?\n)(?!\s*# Measured)")
         text = line.sub(rf"\g<0>{source.newline}\1# Measured gain: {ratios}.", text, count=1)
     files = {name: sealed(content) for name, content in best.files.items()}
     return Candidate(best.script, sealed(text.encode(source.encoding), newline=source.newline), files)

@@ -3,7 +3,9 @@
 import dataclasses
 from dataclasses import dataclass
 
+from ..probes.allowances import Allowance
 from ..probes.candidate import Candidate
+from ..probes.resampling import verify_resampled
 from ..probes.timing import Goal, Measurement, Stopwatch, Unfinished
 from ..probes.trials import Runner, Trial
 from ..probes.verification import PATIENCE, PATIENCE_SECONDS, Verification, Verifier
@@ -39,7 +41,7 @@ class Judge:
         self.longest = PATIENCE * original.trial.seconds + PATIENCE_SECONDS
         self.stopwatch = Stopwatch(runner, self.verifier.caps_for, self.longest)
 
-    def rule_on(self, candidate: Candidate, best: Version) -> Ruling:
+    def rule_on(self, candidate: Candidate, best: Version, allowance: Allowance | None = None) -> Ruling:
         """Time it once, since most losers show at once; then verify; then time until it is clear."""
         if doubt := self.verifier.doubt(candidate):
             return Ruling("unverified", doubt)
@@ -51,7 +53,7 @@ class Judge:
             glance = self.stopwatch.glance(best.candidate, candidate, goal)
             if glance.is_hopeless:
                 return self._reverted(glance)
-            verification, trial = self.verifier.verify(candidate)
+            verification, trial = self.verify(candidate, best, allowance)
             if verification.verdict != "equal":
                 return Ruling(verification.verdict, verification.reason, glance)
             measurement = self.stopwatch.compare(best.candidate, candidate, goal)
@@ -60,6 +62,21 @@ class Judge:
         if trial is None or not measurement.gain.is_gain:
             return self._reverted(measurement)
         return Ruling("kept", f"{measurement.gain} by {goal}", measurement, Version(candidate, trial, verification))
+
+    def verify(
+        self, candidate: Candidate, best: Version, allowance: Allowance | None
+    ) -> tuple[Verification, Trial | None]:
+        verifier = self.verifier
+        if allowance == "precision":
+            verifier = Verifier(verifier.runner, verifier.original, verifier.first, lowered=True)
+        if allowance != "resampling":
+            return verifier.verify(candidate)
+        tested = verify_resampled(verifier, best.candidate, candidate)
+        both = best.verification.approximations + tested.approximations
+        # No rule is asked about this version, so the observed run of its parent serves.
+        return dataclasses.replace(
+            best.verification, approximations=both
+        ) if tested.approximations else tested, best.trial
 
     def sketch(self, candidate: Candidate, best: Version) -> Version:
         """One observed run, as far as it gets, which verifies nothing."""

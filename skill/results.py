@@ -8,7 +8,11 @@ from ..probes.harness.records import ProgramSize
 from ..probes.timing import Measurement
 from ..probes.verification import Verdict, Verification
 
-Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted"]
+Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld"]
+
+
+def saved_seconds(measured: Measurement) -> float:
+    return (measured.before.total - measured.before.imports) - (measured.after.total - measured.after.imports)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Attempt:
     measurement: Measurement | None = None  # against the best version before it
     isolated: Measurement | None = None  # alone against the original
     parts: dict[str, Measurement] = field(default_factory=dict)  # the last version, against itself without each part
+    set_up_seconds: float | None = None  # saved by not repeating a preparation; no gain in the steady state
 
 
 @dataclass(frozen=True)

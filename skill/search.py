@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import get_args
 
+from ..probes.allowances import Allowance
 from ..probes.candidate import Candidate
 from ..probes.errors import BudgetSpent
 from ..probes.timing import Goal, Measurement, Unfinished
@@ -11,7 +13,7 @@ from ..rewriters.rule import Rule
 from .agenda import Agenda, Lead, hypothesis_of
 from .delivery import finished_script
 from .judge import Judge, Ruling, Version
-from .results import Attempt, Outcome, Rival
+from .results import Attempt, Outcome, Rival, saved_seconds
 from .scout import scouted
 
 
@@ -24,6 +26,7 @@ class Search:
         self.goal = goal
         self.say = say
         self.agenda = Agenda([rule for rule in rules if not rule.allowance], judge.goal_for)
+        self.inexact_rules = [rule for rule in rules if rule.allowance]
         self.original = self.best = judge.original
         self.attempts: list[Attempt] = []
         self.kept: list[tuple[Lead, Measurement]] = []
@@ -32,11 +35,12 @@ class Search:
         self.confirmation: Measurement | None = None
         self.note = ""
 
-    def run(self, isolate: bool) -> None:
+    def run(self, isolate: bool, allowed: Sequence[Allowance] = ()) -> None:
         try:
             try:
                 self._climb()
                 self._challenge()
+                self._approximate(allowed)
                 if isolate:
                     self._isolate()
             except BudgetSpent:
@@ -51,8 +55,17 @@ class Search:
     def _climb(self) -> None:
         while lead := self.agenda.next(self.best):
             is_alone = lead.proposal.parent == self.best.candidate
-            if self._attempt(lead) == "reverted" and lead.rule.followers and is_alone:
+            outcome = self._attempt(lead)
+            self.agenda.settle(lead, outcome)
+            if outcome == "reverted" and lead.rule.followers and is_alone:
                 self.agenda.follow(lead, self.best, self.judge.sketch(lead.proposal.candidate, self.best))
+
+    def _approximate(self, allowed: Sequence[Allowance]) -> None:
+        """Last, since no exact change could be verified after one of these."""
+        for kind in get_args(Allowance):
+            agenda = Agenda([rule for rule in self.inexact_rules if rule.allowance == kind], self.judge.goal_for)
+            if lead := agenda.next(self.best):
+                self._attempt(lead, withhold=kind not in allowed)
 
     def _challenge(self) -> None:
         """A change that has a price stays only if it is well ahead of the best version without it."""
@@ -86,13 +99,19 @@ class Search:
             for index in (index for index in withdrawn if self.attempts[index].outcome == "kept"):
                 self.attempts[index] = dataclasses.replace(self.attempts[index], outcome="reverted", reason=reason)
 
-    def _attempt(self, lead: Lead) -> Outcome:
+    def _attempt(self, lead: Lead, withhold: bool = False) -> Outcome:
         hypothesis = hypothesis_of(lead, self.best.candidate, self.original.candidate)
         self.say(f"Trying {hypothesis.rule} at line {hypothesis.line}: {hypothesis.change}")
         self.attempts.append(Attempt(hypothesis, "interrupted", "the search ended first"))
-        ruling = self.judge.rule_on(lead.proposal.candidate, self.best)
-        self.attempts[-1] = Attempt(hypothesis, ruling.outcome, ruling.reason, ruling.measurement)
-        self.agenda.settle(lead, ruling.outcome)
+        ruling = self.judge.rule_on(lead.proposal.candidate, self.best, lead.rule.allowance)
+        if withhold and ruling.version:
+            remedy = (
+                f"{ruling.version.verification.approximations[-1]}. To apply it, pass --allow {lead.rule.allowance}"
+            )
+            ruling = Ruling("withheld", f"{ruling.reason}. {remedy}", ruling.measurement)
+        measured = ruling.measurement
+        saved = saved_seconds(measured) if measured and lead.rule.saves_set_up else None
+        self.attempts[-1] = Attempt(hypothesis, ruling.outcome, ruling.reason, measured, set_up_seconds=saved)
         self.say(f"  {ruling.outcome}: {ruling.reason}")
         self._keep(lead, ruling)
         return ruling.outcome
@@ -123,7 +142,7 @@ class Search:
 
     @property
     def delivered(self) -> Candidate:
-        return finished_script(self.best.candidate, [(lead.proposal, figures) for lead, figures in self.kept])
+        return finished_script(self.best.candidate, self.kept)
 
     def _confirm(self) -> None:
         """New runs, since the search's own were selected for being good."""

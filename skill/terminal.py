@@ -41,6 +41,9 @@ def show_comparison(result: Comparison) -> None:
     console.print(wording.headline(result), style="bold")
     if result.reason:
         console.print(result.reason)
+    if verified := result.verification:
+        for sentence in filter(None, [*verified.approximations, verified.caveat]):
+            console.print(f"{sentence}.")
     if result.measurement:
         console.print(_table(("", "Before", "After", "Gain (98% interval)"), wording.rows(result.measurement)))
         if sentence := wording.break_even(result.measurement):

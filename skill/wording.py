@@ -1,7 +1,7 @@
 """Figures and verdicts in words, alike in the report and on the terminal."""
 
 from ..probes.timing import Measurement
-from .results import Comparison, Optimization
+from .results import Attempt, Comparison, Optimization
 
 
 def duration(seconds: float) -> str:
@@ -36,6 +36,12 @@ def break_even(measured: Measurement) -> str:
     return f"It stages faster and runs slower, and so pays up to {measured.break_even_calls:,} calls."
 
 
+def effect(attempt: Attempt) -> str:
+    if attempt.set_up_seconds is not None:
+        return f"It saves {duration(attempt.set_up_seconds)} of set-up."
+    return break_even(attempt.measurement) if attempt.measurement else ""
+
+
 def headline(result: Comparison) -> str:
     measured = result.measurement
     if result.verdict != "equal":
@@ -46,10 +52,10 @@ def headline(result: Comparison) -> str:
         return "The results are the same."
     times = f"{duration(measured.before.total)} to {duration(measured.after.total)}"
     times += ", projected from shortened loops" if result.projected else ""
+    is_exact = not (result.verification and result.verification.approximations)
+    results = "the same results" if is_exact else "results that differ only as you allowed"
     if result.faster:
-        return f"{measured.total.estimate:.1f}x faster ({times}), with the same results."
+        return f"{measured.total.estimate:.1f}x faster ({times}), with {results}."
     if isinstance(result, Optimization):
-        return (
-            f"Better by the chosen objective, {measured.gain}, with the same results. The whole run goes from {times}."
-        )
+        return f"Better by the chosen objective, {measured.gain}, with {results}. The whole run goes from {times}."
     return f"The results are the same, and the candidate is not measurably faster ({times})."

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import usercode
 from .records import CircuitFacts, Plan
+from .streams import shift_samplers
 from .values import shape_of
 
 
@@ -56,6 +57,8 @@ class Circuits:
         for owner in (tc.basecircuit.BaseCircuit, tc.MPSCircuit):
             owner.apply = owner.apply_general_gate = self._watched(owner.apply_general_gate)
         tc.Circuit.__init_subclass__ = classmethod(lambda subclass: self._watch_compiled(subclass))
+        if self.plan.stream:
+            shift_samplers(tc, self.plan.stream)
         if self.plan.double:
             set_dtype = tc.cons.set_dtype
             set_dtype("complex128")

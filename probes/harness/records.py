@@ -51,6 +51,7 @@ class Plan:
     allow_network: bool = False
     double: bool = False
     noise: float = 0.0  # size of the perturbation of every gate
+    stream: int = 0  # above zero, circuits draw samples of that number
     clock_tick: float = 1e-3
     allowance: float | None = None  # cap loops so as to end within about this many seconds
     caps: list[Cap] = field(default_factory=list)
