@@ -89,4 +89,6 @@ class Evidence:
         fixed = record.seconds - staging - steady + START_AND_EXIT_SECONDS
         fixed -= 0.0 if goal.with_imports else record.phases.get("import", 0.0)
         saved = shares["staging"] * full_staging + shares["steady"] * full_steady
+        # NumPy's work between the circuits is booked as set-up.
+        saved += min(max(0.0, stake.steady - steady), record.phases.get("set-up", 0.0))
         return shares.get(goal.objective, saved / (fixed + full_staging + full_steady))

@@ -4,13 +4,17 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import usercode
 from .records import CircuitFacts, Plan
 from .streams import shift_samplers
 from .values import shape_of
+
+# Gates of one family commute. The matrix of an exponential is not looked at, and is mostly ZZ.
+_FAMILIES = dict.fromkeys("z s t sd td rz phase cz oz rzz crz orz cphase cmz exp exp1".split(), "z")
+_FAMILIES |= {"rxx": "x", "ryy": "y"}
 
 
 def _trace_names() -> list[str]:
@@ -40,6 +44,8 @@ class _History:
     depths: list[int]
     gates: int = 0
     digest: int = 0
+    # By qubit, as bits: the qubits that it depends on, and those before its last run of one family; that family.
+    cones: dict[int, tuple[int, int, str | None]] = field(default_factory=dict)
 
 
 class Circuits:
@@ -116,6 +122,7 @@ class Circuits:
         self.log.append(hash((name, *indices)))
         history = self.histories.get(circuit) or self.histories.setdefault(circuit, _History([0] * width))
         self._note_repetition(history)
+        self._note_cone(history, _FAMILIES.get(name or ""), indices)
         depths = history.depths
         if indices and len(depths) == width:
             depth = 1 + max(depths[index] for index in indices)
@@ -129,6 +136,16 @@ class Circuits:
         if (history.gates, history.digest) == (self.earlier.gates, self.earlier.digest):
             self.facts.repeated_gates += history.gates
         history.gates, history.digest = history.gates + 1, hash((history.digest, self.log[-1]))
+
+    def _note_cone(self, history: _History, family: str | None, indices: list[int]) -> None:
+        cones, reached = {}, 0
+        for index in indices:
+            cone, before, last = history.cones.get(index, (1 << index, 0, None))
+            cones[index] = cone, before if family and family == last else cone
+            reached |= cones[index][1]
+        for index, (cone, before) in cones.items():
+            history.cones[index] = cone | reached, before, family
+            self.facts.widest_cone = max(self.facts.widest_cone, (cone | reached).bit_count())
 
     def _perturbed(self, tensor: Any) -> Any:
         # The added part moves results that are exactly zero, as another order of rounding could.

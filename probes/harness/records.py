@@ -59,7 +59,8 @@ class Plan:
     probe_inputs: str | None = None  # None: choose the probes, and record their inputs
     lenient: bool = False  # record failed assertions instead of raising them
     xla_flags: list[str] = field(default_factory=list)  # added to the script's own
-    device_probe: bool = False  # measure the hottest function stage by stage, on each device
+    device_probe: Site | None = None  # measure this jitted call stage by stage, on each device, and end there
+    cache: str | None = None  # a folder for JAX's persistent compilation cache, which is otherwise off
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ class Argument:
     kind: Kind
     distinct: int = 1  # values seen, or shapes for an array; counted up to a small limit
     constant: bool = False  # the same value, also of an array, on every call examined
+    changes: int = 0  # examined calls on which its value was not that of the call before
+    types: list[str] = field(default_factory=list)  # as a jit tells them apart, in turn: "weak_float64[] int32[3]"
 
 
 @dataclass
@@ -109,6 +112,7 @@ class CallFacts:
     jitted: bool = False
     calls: int = 0
     direct_calls: int = 0  # under no JAX transformation
+    repeats: int = 0  # examined calls with the arguments of the function's last call, made from any site
     callees: int = 0  # times that the function called was a new object
     seconds: float = 0.0
     first_seconds: float = 0.0
@@ -141,6 +145,7 @@ class CircuitFacts:
     gates: int = 0
     qubits: int = 0
     depth: int = 0
+    widest_cone: int = 0  # about the most qubits that one qubit's result depends on
     repeated_gates: int = 0  # that only rebuilt the whole of the circuit before, to go on from there
     batch: int = 0
     library_calls: int = 0
@@ -158,6 +163,17 @@ class ProgramSize:
     jaxpr: int
     stablehlo: int
     optimized_hlo: int
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """An oversized kernel of an optimized XLA program."""
+
+    program: str
+    name: str
+    operations: int
+    is_root: bool  # it computes a result of the program
+    lines: list[Site]  # the user's, those with the most operations first
 
 
 @dataclass(frozen=True)
@@ -220,5 +236,6 @@ class Record:
     probes: list[ProbeResult] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
     devices: str = ""
+    fusions: list[Fusion] = field(default_factory=list)
     devices_probed: list[DeviceStage] = field(default_factory=list)
     size: ProgramSize | None = None
