@@ -14,6 +14,7 @@ from .outputs import Outputs
 from .phases import Phases
 from .records import Plan
 from .replay import Boundaries
+from .solvers import Solvers
 
 _NUMPY_ASSERTIONS = ("assert_allclose", "assert_almost_equal", "assert_array_almost_equal", "assert_array_less")
 
@@ -26,6 +27,7 @@ class Hooks:
         self.circuits = Circuits(plan)
         self.boundaries = Boundaries(plan)
         self.calls = Calls(self.circuits, phases, self.boundaries, plan.double)
+        self.solvers = Solvers(self.calls, plan.noise)
         self.loops = Loops(plan, self.circuits, phases, self.calls.work_done)
         self.clock = Clock(plan.clock_tick)
         self.clocks = self.clock.replacements()
@@ -54,7 +56,8 @@ class Hooks:
         if type(callee) is BuiltinFunctionType and callee in self.clocks:
             return self.clocks[callee]
         name = self.calls.watches[index].facts.label.rpartition(".")[2]
-        return self.outputs.unrounder.replacement(callee, name) or self.calls.watched(index, callee)
+        watched = self.outputs.unrounder.replacement(callee, name) or self.calls.watched(index, callee)
+        return self.solvers.watched(callee, watched)
 
     def asserted(self, condition: Any) -> bool:
         """A capped run cannot be expected to converge, so there an assertion is only recorded."""
