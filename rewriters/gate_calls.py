@@ -1,0 +1,67 @@
+"""Calls that apply gates, and the uses of a circuit that would notice if other gates took their place."""
+
+import ast
+from collections.abc import Collection, Iterable
+
+from ..probes.harness.sites import dotted
+from .evidence import Evidence
+from .patch import Declined
+from .program import Program, last_name, walk
+
+ROTATIONS = frozenset("r cr u cu rx ry rz phase rxx ryy rzz cphase crx cry crz orx ory orz iswap exp exp1 su4".split())
+MATRICES = frozenset(["any", "unitary"])
+GATES = ROTATIONS.union(
+    MATRICES,
+    "i x y z h t s td sd tdg sdg wroot cnot cx cz swap cy ox oy oz toffoli ccnot ccx fredkin cswap".split(),
+    "multicontrol mpo diagonal rzm cmz".split(),
+)
+# These count, draw, export, invert or add noise gate by gate, and go by the gates' names.
+_GATE_READERS = frozenset(
+    "to_qir _qir _nodes gate_count gate_count_by_condition gate_summary draw tex vis_tex to_graphviz to_qiskit to_cirq "
+    "to_openqasm to_openqasm_file to_json inverse noise_conf NoiseConf circuit_with_noise submit_task "
+    "batch_expectation_ps simple_compile default_compile qiskit_compile DefaultCompiler spd_propagation "
+    "pauli_propagation".split()
+)
+
+
+def gate_of(program: Program, node: ast.AST) -> str:
+    """The gate that a statement or its call applies, in lower case; empty if it looks like none."""
+    call = node.value if isinstance(node, ast.Expr) else node
+    if not (isinstance(call, ast.Call) and call.args and isinstance(program.parents[call], ast.Expr)):
+        return ""
+    name = last_name(call.func).lower()
+    return name if name in GATES and circuit_of(call) and not program.qualified(call.func) else ""
+
+
+def circuit_of(call: ast.AST) -> str:
+    """`a.c` of `a.c.h(0)`."""
+    return (dotted(getattr(call, "func", call)) or "").rpartition(".")[0]
+
+
+def qubits_of(call: ast.Call) -> list[str]:
+    return [ast.unparse(x) for x in call.args]
+
+
+def matrix_of(program: Program, call: ast.Call) -> ast.expr | None:
+    """`m` of `c.any(0, 1, unitary=m)`."""
+    options = {x.arg: x.value for x in call.keywords if x.arg != "name"}
+    return options["unitary"] if gate_of(program, call) in MATRICES and list(options) == ["unitary"] else None
+
+
+def ran_on(evidence: Evidence, calls: Iterable[ast.Call], *classes: str) -> bool:
+    """Whether some of the calls ran, and only on circuits of these classes."""
+    seen = [facts.receiver for call in calls if (facts := evidence.call(call))]
+    return bool(seen) and all(kind and kind.detail.partition(" ")[0] in classes for kind in seen)
+
+
+def check_gates_unread(evidence: Evidence, also: Collection[str] = ()) -> None:
+    """Declines if the script looks at the gates of a circuit, or uses one of the names in `also` on one."""
+    program = evidence.program
+    circuits = {circuit_of(call) for call in program.own(ast.Call) if gate_of(program, call)}
+    for node in walk(program.tree, ast.AST):
+        name = node.arg if isinstance(node, ast.keyword) else last_name(node)
+        facts = evidence.call(program.parents.get(node, node))
+        on_circuit = circuit_of(node) in circuits or (facts and facts.receiver and facts.receiver.name == "circuit")
+        is_ours = name not in program.names or name in program.imports or not isinstance(node, ast.Name)
+        if (name in _GATE_READERS and is_ours) or (name in also and (on_circuit or isinstance(node, ast.keyword))):
+            raise Declined(f"{name} at line {getattr(node, 'lineno', 0)} depends on the gates as they are written")

@@ -1,0 +1,185 @@
+"""Consecutive gates on one qubit, or on one pair, become one gate, and equal runs are built as one batch.
+
+TensorCircuit builds each rotation from a dozen operations, which XLA compiles one by one. Here the loops stay
+and only collect their gates. Each run, such as rz ry rz, rxx ryy rzz or a KAK sequence, is multiplied out once
+for all its places with `vmap`, and applied with `any`. The circuit remains a plain `tc.Circuit`, so it may be wide.
+A script that counts, draws, exports or inverts its gates, or adds noise by their names, is left alone.
+"""
+
+import ast
+import itertools
+from collections.abc import Iterator
+
+from ..probes.harness.sites import dotted
+from .evidence import Evidence
+from .gate_calls import ROTATIONS, check_gates_unread, circuit_of, gate_of, qubits_of, ran_on
+from .patch import Declined, Patch
+from .program import Program, has_plain_arguments, position, walk
+from .rule import Proposal, Rule
+from .source import Edit, indented
+from .variables import Variables
+
+# A batch costs about as much as two runs, and narrower circuits have only one or two runs.
+FEWEST_ROTATIONS = 8
+FEWEST_QUBITS = 3
+# A rotation takes about as long to stage as this many fixed gates.
+ROTATION_WEIGHT = 3
+# Beyond this width, a call's time goes into the state and not into the matrices.
+MOST_CHEAP_QUBITS = 12
+# Code in these may run after the block, or go on after it has failed.
+_DEFERRING = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom, ast.Try, ast.With)
+
+Region = tuple[str, list[ast.stmt], list[ast.Call]]  # a circuit, statements that only apply gates to it, the gates
+
+
+def _parameter(variables: Variables, call: ast.AST, use: ast.expr) -> tuple[ast.FunctionDef, str] | None:
+    """The user's function that a statement hands a circuit to, and its name there."""
+    if not (isinstance(call, ast.Call) and use in call.args and has_plain_arguments(call)):
+        return None
+    variable = variables.of(call.func) if isinstance(variables.program.parents[call], ast.Expr) else None
+    function, *others = variables.bindings.get(variable) or [None] if variable else [None]
+    if others or not isinstance(function, ast.FunctionDef) or function.decorator_list:
+        return None
+    names = [x.arg for x in function.args.posonlyargs + function.args.args][isinstance(call.func, ast.Attribute) :]
+    return (function, names[call.args.index(use)]) if len(call.args) <= len(names) else None
+
+
+def _gates(variables: Variables, statement: ast.stmt, circuit: str, seen: tuple[ast.AST, ...]) -> list[ast.Call] | None:
+    """The gates that a statement applies to a circuit; None if it may do anything else with it."""
+    program, gates = variables.program, []
+    uses = [x for x in walk(statement, ast.expr) if dotted(x) == circuit]
+    calls = [x for x in walk(statement, ast.Call) if gate_of(program, x)]
+    if any(circuit_of(x) != circuit for x in calls) or any(isinstance(x, _DEFERRING) for x in ast.walk(statement)):
+        return None
+    if any(circuit.startswith(f"{x.id}.") and isinstance(x.ctx, ast.Store) for x in walk(statement, ast.Name)):
+        return None
+    if any(x.name == circuit.rpartition(".")[2] for x in variables.captured_by(variables.reach([statement])[1:])):
+        return None
+    for use in uses:
+        parent = program.parents[use]
+        if (call := next((x for x in calls if x.func is parent), None)) is not None:
+            gates.append(call)
+        elif (handed := _parameter(variables, parent, use)) and handed[0] not in seen:
+            function, name = handed
+            body = [x for x in function.body if not (isinstance(x, ast.Return) and dotted(x.value or x) == name)]
+            found = [_gates(variables, inner, name, (*seen, function)) for inner in body]
+            if None in found:
+                return None
+            gates += [gate for part in found for gate in part or []]
+        else:
+            return None
+    return gates
+
+
+def _regions(variables: Variables, block: list[ast.stmt]) -> Iterator[Region]:
+    """The longest stretches of a block, or else of the blocks within it, that have a loop over rotations."""
+    program, free = variables.program, list(block)
+    calls = [x for x in walk(block, ast.Call) if isinstance(program.parents[x], ast.Expr)]
+    handed = [x for call in calls for x in call.args if _parameter(variables, call, x)]
+    names = [circuit_of(x) for x in calls if gate_of(program, x)] + [dotted(x) for x in handed]
+    for circuit in filter(None, dict.fromkeys(names)):
+        gates = {x: _gates(variables, x, circuit, ()) if x in free else None for x in block}
+        for _, group in itertools.groupby(block, lambda x, gates=gates: gates[x] is None):  # type: ignore[misc]
+            applying = [x for x in group if gates[x]]
+            found = [gate for x in applying for gate in gates[x] or []]
+            if any(gate_of(program, x) in ROTATIONS and _repeats(program, x, applying) for x in found):
+                statements = block[block.index(applying[0]) : block.index(applying[-1]) + 1]
+                free = [x for x in free if x not in statements]
+                yield circuit, statements, found
+    for statement in free:
+        for field in ("body", "orelse", "finalbody"):
+            yield from _regions(variables, getattr(statement, field, []))
+
+
+def _repeats(program: Program, gate: ast.Call, statements: list[ast.stmt]) -> bool:
+    is_ranged = any(isinstance(x, ast.Call | ast.List) for x in gate.args)
+    loops = [x for x in program.loops_around(gate) if not program.contains(x, statements[0]) or x is statements[0]]
+    is_elsewhere = not any(program.contains(x, gate) for x in statements)
+    return is_ranged or bool(loops) or (is_elsewhere and bool(walk(statements, ast.For)))
+
+
+def _unmerged(variables: Variables) -> list[Region]:
+    program = variables.program
+    collected = {dotted(x.optional_vars) for x in walk(program.tree, ast.withitem) if x.optional_vars}
+    own = set(program.own(ast.stmt))
+    regions = [x for x in _regions(variables, program.tree.body) if x[0] not in collected and x[1][0] in own]
+    return sorted(regions, key=lambda region: position(region[1][0]))
+
+
+def find(program: Program) -> list[ast.stmt]:
+    """The first stretch of gates, since the others change with it."""
+    return [statements[0] for _, statements, _ in _unmerged(Variables(program))[:1]]
+
+
+def _count(evidence: Evidence, gates: list[ast.Call]) -> int:
+    return sum(facts.gates for gate in set(gates) if (facts := evidence.call(gate)))
+
+
+def _is_hot(evidence: Evidence, region: Region) -> bool:
+    program, (_, statements, gates) = evidence.program, region
+    rotations = [x for x in gates if gate_of(program, x) in ROTATIONS]
+    # The same circuit may go by a second name.
+    others = [evidence.call(x) for x in walk(evidence.variables.reach(statements), ast.Call) if x not in gates]
+    if any(x and x.receiver and x.receiver.name == "circuit" for x in others):
+        return False
+    strings = [x for x in walk(statements, ast.Constant) if x.lineno != x.end_lineno]  # indenting would change them
+    return (
+        not strings
+        and ran_on(evidence, gates, "Circuit", "DMCircuit")
+        and _count(evidence, rotations) >= FEWEST_ROTATIONS
+    )
+
+
+def _wrap(patch: Patch, region: Region, helper: str, name: str, comment: str) -> None:
+    (circuit, statements, _), source = region, patch.source
+    if not all(map(source.stands_alone, statements)):
+        raise Declined(f"the gates from line {statements[0].lineno} on share a line with another statement")
+    start, stop = source.span(statements[0])[0], source.span(statements[-1])[1]
+    margin, uses = source.indentation(statements[0]), [x for x in walk(statements, ast.expr) if dotted(x) == circuit]
+    body = source.block(statements, [source.replacing(x, name) for x in uses])
+    text = patch.function(f"{comment}\nwith {helper}({circuit}) as {name}:".lstrip(), body)
+    patch.edits.append(Edit(start, stop, indented(text, margin) + "\n"))
+
+
+def rewrite(first: ast.stmt, evidence: Evidence) -> list[Proposal]:
+    program, circuits = evidence.program, evidence.record.circuits
+    regions = [x for x in _unmerged(evidence.variables) if _is_hot(evidence, x)]
+    # A helper's gates are collected by its caller.
+    reached = [function for _, statements, _ in regions for function in evidence.variables.reach(statements)]
+    regions = [x for x in regions if program.function_of(x[1][0]) not in reached]
+    if not regions or circuits.backend not in ("jax", "numpy") or circuits.qubits < FEWEST_QUBITS:
+        return []
+    check_gates_unread(evidence)
+    patch = Patch(program, regions[0][1][0])
+    helper, name = patch.inline("merged_gates"), patch.fresh("collected")
+    comment = "# Neighbouring gates are merged, and their matrices are built in batches."
+    for region in regions:
+        _wrap(patch, region, helper, name, comment * (region is regions[0]))
+    gates = [gate for region in regions for gate in region[2]]
+    calls = [facts for gate in gates if (facts := evidence.call(gate))]
+    rotations = _count(evidence, [x for x in gates if gate_of(program, x) in ROTATIONS])
+    total = max(rotations, sum(x.gates for x in evidence.drivers(calls)))
+    share = ROTATION_WEIGHT * rotations / (total + (ROTATION_WEIGHT - 1) * rotations)
+    steady = 0.4 if evidence.on_jax and circuits.qubits <= MOST_CHEAP_QUBITS else 0.0
+    steady = max(steady, 0.6 * _count(evidence, [x for x in gates if _extends_pair(program, x)]) / total)
+    stake = evidence.cost_behind(calls).times(0.65 * share, steady * share)
+    return [Proposal.of(patch, first, "neighbouring gates are merged, and built in batches", comment, stake)]
+
+
+def _extends_pair(program: Program, gate: ast.Call) -> bool:
+    """Whether an earlier gate of its block acts on the same two qubits."""
+    statement = program.statement_of(gate)
+    block = program.block_of(statement)
+    earlier = [x.value for x in block[: block.index(statement)] if isinstance(x, ast.Expr)]
+    pairs = [set(qubits_of(x)) for x in earlier if isinstance(x, ast.Call) and gate_of(program, x)]
+    return len(gate.args) == 2 and set(qubits_of(gate)) in pairs
+
+
+RULE = Rule(
+    name="merge_gates",
+    summary="Merge neighbouring gates, and build their matrices in batches.",
+    tradeoff="The script carries a helper, and the circuit lists `any` gates in place of the rotations.",
+    find=find,
+    rewrite=rewrite,
+    needs_jax=False,
+)
