@@ -15,6 +15,7 @@ from .evidence import Evidence, cost
 from .patch import Declined, Patch
 from .program import COMPREHENSIONS, Program, arguments_of, has_plain_arguments, is_call_of, last_name, walk
 from .rule import Proposal, Rule
+from .source import Edit
 from .variables import Variable
 
 FEWEST_TRIPS = 4
@@ -118,6 +119,22 @@ def _sums(evidence: Evidence, loop: ast.For, facts: LoopFacts) -> list[str]:
     return found
 
 
+def host_indexing(patch: Patch, arguments: list[ast.expr], facts: CallFacts) -> list[Edit]:
+    """Edits that take rows of JAX arrays with NumPy, which is no dispatch."""
+    roots = [x.value for x in arguments if isinstance(x, ast.Subscript)]
+    kinds = {root: facts.variables.get(dotted(root) or "") for root in roots}
+    arrays = [root for root, kind in kinds.items() if kind and kind.name == "array" and "key" not in kind.detail]
+    return [patch.source.replacing(x, f"{patch.module('numpy')}.asarray({dotted(x)})") for x in arrays]
+
+
+def _keeps_branches(evidence: Evidence, call: ast.Call) -> bool:
+    """A batch would compute again what `shared_branches` has kept."""
+    variables = evidence.variables
+    bindings = variables.bindings.get(variables.of(call.func) or Variable(None, ""), [])
+    names = walk(map(evidence.program.statement_of, bindings), ast.Name)
+    return any(evidence.program.qualified(name).endswith(".jit_by_branch") for name in names)
+
+
 def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, variables, source = evidence.program, evidence.variables, evidence.program.source
     loop, facts = _loop_of(program, call), evidence.call(call)
@@ -131,14 +148,16 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     target = _header(loop).target
     changing = variables.written_by([target]) | variables.changed_by(prepared)
     varying = _varying(evidence, call, facts, changing)
-    if not varying or changing & variables.captured_by([call.func]):
+    if not varying or changing & variables.captured_by([call.func]) or _keeps_branches(evidence, call):
         return []
     if problem := side_effect(variables, [call.func]) or "the loop can end early" * jumps([loop]):
         raise Declined(problem)
 
     patch = Patch(program, loop)
     header = f"for {source.code(target)} in {_iterable(patch, _header(loop).iter, trips)}"
-    row = f"({', '.join(map(source.code, varying))}{',' * (len(varying) == 1)})"
+    is_eager = facts.direct_calls == facts.calls
+    on_host = host_indexing(patch, varying, facts) if is_eager else []
+    row = f"({', '.join(source.code(x, on_host) for x in varying)}{',' * (len(varying) == 1)})"
     names = [x.id if isinstance(x, ast.Name) else patch.fresh(f"{_stem(x)}_row") for x in varying]
     single = source.code(call, [source.replacing(x, name) for x, name in zip(varying, names, strict=True)])
     results = patch.fresh(f"{last_name(call.func) or 'batched'}_results")
@@ -153,7 +172,6 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     helper = patch.inline("batches")
     lines.append(f"{results} = {helper}(lambda {', '.join(dict.fromkeys(names))}: {single}, {rows}, {size})")
     # The results arrive as NumPy arrays, and adding one to a JAX array would be a dispatch each time.
-    is_eager = facts.direct_calls == facts.calls
     for name in _sums(evidence, loop, trips) if is_eager and isinstance(loop, ast.For) else []:
         jax = patch.module("jax")
         lines.append(f"{name} = {jax}.tree.map({patch.module('numpy')}.array, {name})")

@@ -20,6 +20,6 @@ def in_batches(function: Callable[..., Any], rows: Iterable[tuple[Any, ...]], si
         # The last batch is filled up, since another length would be compiled anew.
         length = length or len(batch)
         results = jax.vmap(function)(*jax.tree.map(stack, *batch, *batch[-1:] * (length - len(batch))))
-        columns, structure = jax.tree.flatten(results if is_traced(results) else jax.device_get(results))
+        columns, structure = jax.tree.flatten(results if is_traced(results) else jax.tree.map(np.array, results))
         for index in range(len(batch)):
             yield structure.unflatten([column[index] for column in columns])

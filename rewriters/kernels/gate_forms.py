@@ -86,6 +86,7 @@ _MATRICES = {
 for _name, _pauli in {"x": X, "y": Y, "z": Z}.items():
     _MATRICES |= {_name: _pauli, f"c{_name}": _controlled(_pauli), f"o{_name}": _controlled(_pauli, LOW)}
 FIXED = {"cnot" if name == "cx" else name: fixed(matrix) for name, matrix in _MATRICES.items()}
+IDENTITIES = {1: FIXED["i"], 2: fixed(np.eye(4))}
 
 # By gate, its factors in the order in which they act: the argument, the generator and the rate.
 _FACTORS = {

@@ -23,6 +23,15 @@ class Op(NamedTuple):
     slot: int = 0
     exponential: bool = False
     controls: tuple[tuple[int, int], ...] = ()  # qubits, and the values that they must have
+    jump: bool = False  # it stands for a channel whose probabilities depend on the state
+
+
+class Channel(NamedTuple):
+    qubits: tuple[int, ...]
+    slot: int  # of the entries of its Kraus operators, which follow each other
+    operators: int
+    weights: list[Array] | None  # the probabilities, where they are given apart from the operators
+    draw: Array
 
 
 class Pool:
@@ -63,7 +72,9 @@ class Tape:
         self.entries = Pool(0.0)  # fills a matrix that is widened
         # Of each exponential, its terms: the slot of an angle, and the bytes of a 4 x 4 generator.
         self.exponents: list[tuple[tuple[int, bytes], ...]] = []
+        self.channels: dict[int, Channel] = {}  # by the position of the operation that stands for each
         self.unitary = True
+        self._named: dict[Any, tuple[int, int] | None] = {}  # what `_kraus` gave for a channel's arguments
 
     def record(self, name: str, qubits: tuple[int, ...], arguments: dict[str, Any]) -> bool:
         """False for a gate that the compiler does not cover, after which the tape is of no use."""
@@ -71,6 +82,8 @@ class Tape:
             return not arguments and self._add(qubits, FIXED[name])
         if name in ROTATIONS:
             return self._rotation(name, qubits, arguments)
+        if name in CHANNELS:
+            return self._channel(name, qubits, **arguments)
         given = {"unitary" if key in ("hermitian", "hamiltonian") else key: x for key, x in arguments.items()}
         required, optional = _ARGUMENTS.get(name, ({None}, set()))
         return required <= given.keys() <= required | optional and bool(getattr(self, f"_{name}")(qubits, **given))
@@ -130,6 +143,35 @@ class Tape:
         self.unitary &= not _is_complex(angles)
         return True
 
+    def _kraus(self, operators: Any, qubits: int) -> tuple[int, int] | None:
+        """Their slot and their number."""
+        matrices = [_numbers(x, 4**qubits) for x in operators] if isinstance(operators, list | tuple) else []
+        if not matrices or any(matrix is None for matrix in matrices):
+            return None
+        return min(map(self.entries.add, matrices)), len(matrices)
+
+    def _channel(self, name: str, qubits: tuple[int, ...], status: Any, **given: Any) -> bool:
+        draw, weights, found = _numbers(status, 1), None, None
+        if len(qubits) > 2 or draw is None or draw.dtype.kind != "f":
+            return False
+        if name in tc.channels.channels:
+            is_constant = all(isinstance(x, numbers.Number) for x in given.values())
+            key = (name, len(qubits), *given.items()) if is_constant else object()
+            if key not in self._named:
+                self._named[key] = self._kraus(getattr(tc.channels, f"{name}channel")(**given), len(qubits))
+            found = self._named[key]
+        elif given.keys() <= {"kraus", "prob" if name in MIXTURES else "kraus"}:
+            found = self._kraus(given["kraus"], len(qubits))
+        if found and (prob := given.get("prob")) is not None:
+            weights = [_numbers(x, 1) for x in prob] if isinstance(prob, list | tuple) else [_numbers(prob, found[1])]
+            if any(x is None or _is_complex(x) for x in weights) or sum(x.size for x in weights) != found[1]:
+                return False
+        if found:
+            self.channels[len(self.ops)] = Channel(qubits, *found, weights, draw)
+            self.ops.append(Op(qubits, gate_forms.IDENTITIES[len(qubits)], jump=name not in MIXTURES))
+            self.unitary = False
+        return bool(found)
+
     def _multicontrol(self, qubits: tuple[int, ...], unitary: Any, ctrl: Any = 1) -> bool:
         values = [ctrl] if isinstance(ctrl, int) else ctrl
         if not (isinstance(values, list | tuple) and values and all(x in (0, 1) for x in map(_integer, values))):
@@ -171,3 +213,6 @@ _ARGUMENTS: dict[str, tuple[set[Any], set[str]]] = {
     "rzm": ({"theta"}, set()),
 }
 GATES = (*FIXED, *ROTATIONS, *_ARGUMENTS)
+# The channels whose probabilities TensorCircuit takes as fixed.
+MIXTURES = ("depolarizing", "generaldepolarizing", "isotropicdepolarizing", "unitary_kraus")
+CHANNELS = (*tc.channels.channels, "unitary_kraus", "general_kraus")

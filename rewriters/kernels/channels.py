@@ -1,0 +1,111 @@
+"""Noise channels along one trajectory: each random number picks the Kraus operator that it does in TensorCircuit.
+
+A mixture of unitaries has fixed probabilities, so all of them are picked at once, and are then gates
+like any other. Any other channel is a jump: a step that weighs its operators on the state first.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import tensorcircuit as tc
+
+from . import steps
+from .arrays import Array, choose, library, matmul, take
+from .gather import pack
+from .reroll import repeat
+from .steps import Row
+from .tape import Channel, Op, Tape
+
+
+class Jumps(NamedTuple):
+    entries: Array  # by jump and operator, 4 x 4 indices into the entries; shorter lists are filled with zeros
+    counts: Array
+    draws: Array
+
+
+def _packed(items: list[Array], gather: bool) -> Array:
+    dtype = np.result_type(*(item.dtype for item in items))
+    return pack(items, (jax.dtypes.canonicalize_dtype(dtype) if tc.backend.name == "jax" else dtype).name, gather)
+
+
+def _pick(draws: Array, weights: Array, counts: Array) -> Array:
+    """By signs, which is how TensorCircuit settles a tie."""
+    xp = jnp if jnp in (library(draws), library(weights)) else np
+    bounds = xp.cumsum(weights, axis=-1)[..., :-1].astype(draws.dtype)
+    bounds = xp.where(xp.arange(bounds.shape[-1]) < counts - 1, bounds, np.inf)
+    return (xp.sign(draws[..., None] - bounds) + 1).sum(axis=-1).astype("int32") // 2
+
+
+def _root(weights: Array) -> Array:
+    xp = library(weights)
+    return xp.sqrt(xp.where(weights > 0, weights, 1))
+
+
+def _picked(group: list[Channel], entries: Array, gather: bool) -> tuple[Array, Array]:
+    """For mixtures of one shape, the number and the entries of each one's operator."""
+    count, side = group[0].operators, 1 << len(group[0].qubits)
+    index = np.array([x.slot for x in group])[:, None, None] + np.arange(count * side**2).reshape(count, -1)
+    kraus = take(entries, index)
+    if group[0].weights is None:
+        weights = (kraus.real**2 + kraus.imag**2).sum(axis=-1) / side
+        kraus = kraus / _root(weights)[..., None]
+    else:
+        weights = _packed([item for x in group for item in x.weights or ()], gather).reshape(-1, count)
+    picks = _pick(_packed([x.draw for x in group], gather), weights, count)
+    return picks, (kraus * (picks[:, None] == np.arange(count))[..., None]).sum(axis=1)
+
+
+def last_pick(tape: Tape, dtype: str) -> Array:
+    """Of the mixture that was just recorded, whose operators end the entries."""
+    channel = tape.channels[len(tape.ops) - 1]
+    entries = pack(tape.entries.items[-channel.operators :], dtype, False)
+    return _picked([channel._replace(slot=0)], entries, False)[0].reshape(())
+
+
+def with_mixtures(tape: Tape, entries: Array, gather: bool) -> tuple[tuple[Op, ...], Array]:
+    """The tape's operations and entries, with a matrix in the place of each mixture."""
+    ops, groups = list(tape.ops), defaultdict(list)
+    for at, channel in tape.channels.items():
+        if not ops[at].jump:
+            groups[len(channel.qubits), channel.operators, channel.weights is None].append(at)
+    parts = [entries]
+    for places in groups.values():
+        matrices = _picked([tape.channels[at] for at in places], entries, gather)[1]
+        for row, at in enumerate(places):
+            ops[at] = Op(ops[at].qubits, None, sum(part.size for part in parts) + row * matrices.shape[1])
+        parts.append(matrices.ravel())
+    return tuple(ops), pack(parts, entries.dtype.name, False) if groups else entries
+
+
+def jumps_of(tape: Tape, gather: bool) -> Jumps | None:
+    jumps = [channel for at, channel in tape.channels.items() if tape.ops[at].jump]
+    if not jumps:
+        return None
+    table = np.zeros((len(jumps), max(x.operators for x in jumps), 4, 4), "int32")
+    for rows, jump in zip(table, jumps, strict=True):
+        side = 1 << len(jump.qubits)
+        index = jump.slot + np.arange(jump.operators * side**2).reshape(-1, side, side)
+        rows[: jump.operators] = np.kron(index, np.eye(4 // side, dtype=int))
+    return Jumps(table, np.array([x.operators for x in jumps], "int32"), _packed([x.draw for x in jumps], gather))
+
+
+def walk(state: Array, rows: Row, numbers: Array, jumps: Jumps, entries: Array, rolled: bool) -> Array:
+    """`numbers` has, by step, which jump it is, or -1."""
+    xp = library(entries)
+    kraus = take(entries, jumps.entries)
+    kraus = xp.block([[kraus.real, -kraus.imag], [kraus.imag, kraus.real]])
+
+    def jump(state: Array, row: Row, number: Array) -> Array:
+        operators, top = take(kraus, number), state.reshape(8, -1)
+        weights = (matmul(operators, matmul(top, top.T)) * operators).sum(axis=(1, 2))
+        pick = _pick(take(jumps.draws, number), weights, take(jumps.counts, number))
+        chosen = take(operators, pick) / _root(take(weights, pick))
+        return steps.permuted(matmul(chosen, top).ravel(), row.moves.onward)
+
+    def step(state: Array, both: tuple[Row, Array]) -> tuple[Array, None]:
+        return choose(both[1] >= 0, jump, lambda state, row, _: steps.forward(state, row), state, *both), None
+
+    return repeat(step if xp is np else jax.checkpoint(step, prevent_cse=False), state, (rows, numbers), rolled)[0]
