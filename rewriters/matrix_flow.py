@@ -1,0 +1,102 @@
+"""Follows the factor of a matrix product back through multiples and sums, to the matrices that it is made of."""
+
+import ast
+
+from .matrix_origins import Reference, derives_from_matrices
+from .program import last_name, position, walk
+from .variables import Variable, Variables
+
+_LINEAR = ast.Add | ast.Sub | ast.Mult | ast.Div
+
+
+class MatrixFlow:
+    """`leaves` may be matrices. `spills` are the other uses of the sums on the way, which need them dense."""
+
+    def __init__(self, variables: Variables, factors: list[ast.expr], sizes: dict[str, int]) -> None:
+        self.variables, self.program, self.sizes = variables, variables.program, sizes
+        self.factors = factors
+        self.leaves: list[ast.expr] = []
+        self.inside: set[ast.AST] = set()
+        self.uses: list[ast.expr] = []
+        self.updates: list[ast.AugAssign] = []  # of temporaries
+        for factor in factors:
+            self._follow(factor)
+        self.leaves.sort(key=position)
+        self.spills = [use for use in self.uses if use not in self.inside]
+
+    def _follow(self, node: ast.expr) -> None:
+        if node in self.inside:
+            return
+        self.inside.add(node)
+        parts = self._parts(node)
+        if parts is None and isinstance(node, Reference) and self._may_be_matrix(node):
+            self.leaves.append(node)
+        for part in parts or []:
+            self._follow(part)
+
+    def _may_be_matrix(self, node: ast.expr) -> bool:
+        variable = self.variables.of(node)
+        if variable is not None and variable.name in self.sizes:
+            return self.sizes[variable.name] > 2
+        return variable is not None and derives_from_matrices(self.variables, node)
+
+    def _parts(self, node: ast.expr) -> list[ast.expr] | None:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, _LINEAR):
+            return [node.left] if isinstance(node.op, ast.Div) else [node.left, node.right]
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+            return [node.operand]
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            if node.func.id == "sum" and isinstance(items := (*node.args, None)[0], ast.GeneratorExp | ast.ListComp):
+                return [items.elt]
+            return self._returned(node.func)
+        return self._assigned(node) if isinstance(node, ast.Name) else None
+
+    def _reads(self, variable: Variable) -> list[ast.Name]:
+        names = self.program.own(ast.Name)
+        return [x for x in names if isinstance(x.ctx, ast.Load) and self.variables.of(x) == variable]
+
+    def _assigned(self, name: ast.Name) -> list[ast.expr] | None:
+        """What goes into a temporary, which is made anew for each product and is used for nothing else."""
+        program, variable = self.program, self.variables.resolve(name.id, name)
+        statements = [program.parents[x] for x in self.variables.bindings.get(variable, [])]
+        loop = (*program.loops_around(name), program.function_of(name))[0]
+        is_fresh = loop is not program.tree and all(program.contains(loop, x) for x in statements)
+        sets = [x for x in statements if isinstance(x, ast.Assign) and len(x.targets) == 1]
+        updates = [x for x in statements if isinstance(x, ast.AugAssign) and isinstance(x.op, _LINEAR)]
+        if not (sets and is_fresh and len(sets) + len(updates) == len(statements)):
+            return None
+        # After `h = base`, an update in place is meant for the base too.
+        is_shared = updates and any(isinstance(x.value, Reference) for x in sets)
+        if is_shared or not all(self._leads_to_product(x, statements) for x in self._reads(variable)):
+            return None
+        values = [x.value for x in sets] + [x.value for x in updates]
+        if not any(map(self._holds_matrix, values)):
+            return []
+        self.updates += [x for x in updates if x not in self.updates]
+        return values
+
+    def _leads_to_product(self, node: ast.AST, statements: list[ast.AST]) -> bool:
+        parent = self.program.parents[node]
+        if node in self.inside or node in self.factors or parent in statements:
+            return True
+        return isinstance(getattr(parent, "op", None), _LINEAR | ast.USub) and self._leads_to_product(
+            parent, statements
+        )
+
+    def _returned(self, name: ast.Name) -> list[ast.expr] | None:
+        """What a plain function returns, if it is only ever called."""
+        variable = self.variables.resolve(name.id, name)
+        function, *others = self.variables.bindings.get(variable, [name])
+        calls = {self.program.parents[x]: x for x in self._reads(variable)}
+        if others or not isinstance(function, ast.FunctionDef) or function.decorator_list:
+            return None
+        if not all(isinstance(call, ast.Call) and call.func is use for call, use in calls.items()):
+            return None
+        returns = [x.value for x in walk(function, ast.Return) if x.value and self.program.function_of(x) is function]
+        if not any(map(self._holds_matrix, returns)):
+            return None
+        self.uses += [call for call in calls if isinstance(call, ast.Call) and call not in self.uses]
+        return returns
+
+    def _holds_matrix(self, node: ast.expr) -> bool:
+        return derives_from_matrices(self.variables, node) or any(self.sizes.get(last_name(x)) for x in ast.walk(node))

@@ -1,0 +1,190 @@
+"""A dense Hamiltonian that is mostly zeros is applied without them.
+
+The script builds its matrices as before, by `kron` or otherwise. Each is taken apart once, into its
+diagonal and short rows, and multiples and sums such as `a(t) * H1 + H2` are applied term by term.
+A matrix that is small, not sparse, or computed under `jit` stays dense.
+
+`solver`: the field of `ode_evol_global`, `evol_global`, JAX's `odeint` or diffrax is traced, whatever
+code it runs. The solver takes the same steps, and except for diffrax it is compiled once for all
+fields that differ only in their numbers. `products`: the matrices of `H @ psi`, `dot`, `matmul` and
+`operator_expectation` are marked in the source, as in a field for SciPy or in an energy.
+"""
+
+import ast
+import re
+
+from .evidence import Evidence, Stake
+from .matrix_flow import MatrixFlow
+from .matrix_origins import check_unchanged, derives_from_matrices, matrix_sizes
+from .patch import Patch
+from .program import Program, is_call_of, last_name, position
+from .rule import Proposal, Rule
+from .source import Edit
+from .variables import Variables
+
+# The same limit as in kernels/sparse_rows.py, which this process must not import.
+FEWEST_ROWS = 64
+# A gate takes about as long as this many rows of a dense product.
+ROWS_PER_GATE = 10
+# A product that costs less than this share of the dearest is left as it is.
+NEGLIGIBLE = 0.05
+
+_SOLVERS = re.compile(r"tensorcircuit\.\w+\.(ode_)?evol_global|jax\.experimental\.ode\.odeint|diffrax\.ODETerm")
+
+
+def _solvers(program: Program) -> list[ast.Call]:
+    calls = [call for call in program.own(ast.Call) if _SOLVERS.fullmatch(program.qualified(call.func))]
+    fewest = {"evol_global": 3, "ODETerm": 1}  # positional arguments, where the drop-in has other keywords
+    plain = [x for x in calls if len(x.args) >= fewest.get(program.qualified(x.func).rpartition(".")[2], 0)]
+    return [call for call in plain if not any(is_call_of(x, "matrix_free") for x in call.args)]
+
+
+def _factors(program: Program, node: ast.AST) -> list[ast.expr]:
+    """Those of a product that may be its matrix, the likelier first."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
+        return [node.left, node.right]
+    if not isinstance(node, ast.Call) or node.keywords or last_name(node.func) in program.functions:
+        return []
+    if is_call_of(node, "operator_expectation", "adjoint_expectation"):
+        return node.args[1:2]
+    if is_call_of(node, "dot") and len(node.args) == 1 and isinstance(node.func, ast.Attribute):
+        return [node.func.value]
+    return node.args[:1] if is_call_of(node, "dot", "matmul") and len(node.args) == 2 else []
+
+
+def _products(variables: Variables, sizes: dict[str, int]) -> dict[ast.expr, ast.expr]:
+    """Each product outside the fields that are traced, and its factor that holds a matrix."""
+    program, found = variables.program, {}
+    names: dict[ast.AST, str] = {call: program.qualified(call.func) for call in program.own(ast.Call)}
+    fields = variables.reach(call for call, name in names.items() if _SOLVERS.fullmatch(name) or ".sparse_ode." in name)
+    for node in program.own(ast.expr):
+        if (factors := _factors(program, node)) and not any(program.contains(field, node) for field in fields):
+            flows = [MatrixFlow(variables, [factor], sizes) for factor in factors]
+            is_done = any(".sparse_sums." in names.get(x, "") for flow in flows for x in flow.inside)
+            if not is_done and (holding := [flow.factors[0] for flow in flows if flow.leaves]):
+                found[node] = holding[0]
+    return found
+
+
+def find(program: Program) -> list[ast.expr]:
+    """The first solver and the first product, since the others change with them."""
+    variables = Variables(program)
+    solvers = [
+        call
+        for call in _solvers(program)
+        if derives_from_matrices(variables, call)
+        or program.function_of(call) is not program.tree
+        or program.loops_around(call)
+    ]
+    return sorted([*solvers[:1], *list(_products(variables, {}))[:1]], key=position)
+
+
+def _cost_of_callers(evidence: Evidence, node: ast.AST) -> float:
+    """Compiled code is charged to the lines that call it."""
+    program = evidence.program
+    calls = [
+        x
+        for x in program.own(ast.Call)
+        if any(program.contains(y, node) for y in evidence.variables.reach([x.func])[1:])
+    ]
+    return evidence.cost_of_lines([program.statement_of(x) for x in calls]).steady
+
+
+def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
+    program, solvers = evidence.program, _solvers(evidence.program)
+    largest = max(matrix_sizes(evidence).values(), default=0)
+    is_dense = largest >= FEWEST_ROWS or (
+        largest <= 2 and any(derives_from_matrices(evidence.variables, x) for x in solvers)
+    )
+    own = evidence.cost_of_lines([program.statement_of(call) for call in solvers])
+    solves = sum(facts.direct_calls if (facts := evidence.call(x)) else 1 + _repeats(evidence, x) for x in solvers)
+    running = own.steady + max(_cost_of_callers(evidence, call) for call in solvers)
+    stake = Stake(own.staging * (1 - 1 / max(1, solves)), 0.95 * running * is_dense)
+    if not (is_dense or stake.staging):
+        return []
+    patch = Patch(program, solvers[0])
+    for call in solvers:
+        if (name := program.qualified(call.func).rpartition(".")[2]) == "ODETerm":
+            _wrap(patch, call.args[0], patch.kernel("sparse_formula", "matrix_free"))
+        else:
+            patch.replace(call.func, patch.kernel("sparse_ode", name, f"sparse_{name}"))
+    comment = "# The field skips the zeros of its matrices, and fields of the same form share one compiled solver."
+    patch.insert_before(program.statement_of(first), comment)
+    return [Proposal.of(patch, first, "the ODE's field is matrix-free, and compiled once", comment, stake, "solver")]
+
+
+def _repeats(evidence: Evidence, call: ast.Call) -> bool:
+    program = evidence.program
+    return any(
+        program.contains(code, call)
+        for loop in program.own(ast.AST)
+        if isinstance(loop, ast.For | ast.ListComp)
+        for code in evidence.variables.reach([loop])
+    )
+
+
+def _wrap(patch: Patch, node: ast.expr, name: str) -> None:
+    start, stop = patch.source.start(node), patch.source.stop(node)
+    patch.edits += [Edit(start, start, f"{name}("), Edit(stop, stop, ")")]
+
+
+def _saving(evidence: Evidence, factor: ast.expr, sizes: dict[str, int]) -> float:
+    program, circuits = evidence.program, evidence.record.circuits
+    flow = MatrixFlow(evidence.variables, [factor], sizes)
+    held = [evidence.variables.of(leaf) for leaf in flow.leaves]
+    rows = max(sizes.get(x.name, 2**circuits.qubits if circuits.qubits else FEWEST_ROWS) for x in held if x)
+    own = evidence.cost_of_lines([program.statement_of(node) for node in flow.inside]).steady
+    beside = ROWS_PER_GATE * circuits.depth * circuits.qubits
+    return 0.9 * (own + _cost_of_callers(evidence, factor) * rows / (rows + beside)) * (rows >= FEWEST_ROWS)
+
+
+def _for_products(evidence: Evidence) -> list[Proposal]:
+    program, variables, sizes = evidence.program, evidence.variables, matrix_sizes(evidence)
+    products = _products(variables, sizes)
+    savings = {node: _saving(evidence, factor, sizes) for node, factor in products.items()}
+    hot = [node for node, seconds in savings.items() if seconds > NEGLIGIBLE * max(savings.values())]
+    if not hot:
+        return []
+    flow = MatrixFlow(variables, [products[node] for node in hot], sizes)
+    check_unchanged(variables, flow.leaves)
+    patch, source = Patch(program, min([*hot, *flow.leaves, *flow.spills], key=position)), program.source
+    for call in (x for x in hot if isinstance(x, ast.Call) and is_call_of(x, "dot", "matmul") and len(x.args) == 2):
+        opening = f"{patch.kernel('sparse_sums', 'product')}({source.code(call.func)}, "
+        patch.edits.append(Edit(source.start(call), source.text.index("(", source.stop(call.func)) + 1, opening))
+    for name, nodes in (("dense", flow.spills), ("sparse", flow.leaves)):
+        for node in nodes:
+            _wrap(patch, node, patch.kernel("sparse_sums", name))
+    for update in flow.updates:  # NumPy cannot update an array in place with anything but an array
+        name, sign = source.code(update.target), source.text.index("=", source.stop(update.target))
+        patch.edits.append(
+            Edit(
+                source.stop(update.target),
+                sign + 2 - (source.text[sign + 1] != " "),
+                f" = {name} {source.text[sign - 1]} (",
+            )
+        )
+        patch.edits.append(Edit(source.stop(update), source.stop(update), ")"))
+    comment = "# Each matrix is taken apart once, and is applied without its zeros."
+    patch.insert_before(program.statement_of(hot[0]), comment)
+    # Products that share their lines or their callers have been charged the same seconds.
+    stake = Stake(0.0, sum({savings[node] for node in hot}))
+    return [
+        Proposal.of(patch, hot[0], "the dense matrices are applied without their zeros", comment, stake, "products")
+    ]
+
+
+def rewrite(place: ast.expr, evidence: Evidence) -> list[Proposal]:
+    if evidence.record.circuits.backend not in ("jax", "numpy", ""):
+        return []
+    is_solver = isinstance(place, ast.Call) and place in _solvers(evidence.program)
+    return _for_solvers(place, evidence) if isinstance(place, ast.Call) and is_solver else _for_products(evidence)
+
+
+RULE = Rule(
+    name="matrix_free",
+    summary="Apply a dense Hamiltonian without its zeros, and compile an ODE solver once.",
+    tradeoff="The dense matrices are still built, and the script carries a folder of kernels, which import JAX.",
+    find=find,
+    rewrite=rewrite,
+    needs_jax=False,
+)
