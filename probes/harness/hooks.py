@@ -5,9 +5,11 @@ from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
 
+from . import seeds
 from .calls import Calls
 from .circuits import Circuits
 from .clock import Clock
+from .frameworks import Frameworks
 from .imports import ImportWatcher
 from .loops import Loops
 from .outputs import Outputs
@@ -37,6 +39,8 @@ class Hooks:
     def attach(self, imports: ImportWatcher) -> None:
         imports.after("jax", self.phases.listen_to)
         imports.after("tensorcircuit.cons", self.phases.time_path_search)
+        Frameworks(self.plan, self.phases, self.circuits.facts).attach(imports)
+        seeds.attach(imports)
         if self.plan.observe or self.plan.caps:
             imports.after("numpy.testing", self._watch_numpy_assertions)
         if not self.plan.observe:

@@ -11,6 +11,7 @@ from .sites import LoopShape, loops_in, site_of
 HOOKS = "_tc_optimize_hooks"  # a name in builtins
 
 _WIDER = {"float32": "float64", "complex64": "complex128"}
+_WIDER_IN_TORCH = {"float": "double", "cfloat": "cdouble"}
 
 
 def _hook(name: str, *arguments: ast.expr | int, at: ast.AST) -> ast.expr:
@@ -105,7 +106,7 @@ class Instrumenter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.Attribute:
         self.generic_visit(node)
-        node.attr = self._widened(node.attr)
+        node.attr = self._widened(_WIDER_IN_TORCH.get(node.attr, node.attr) if self.plan.double else node.attr)
         return node
 
     def visit_Constant(self, node: ast.Constant) -> ast.Constant:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .frameworks import by_value, framework_of
 from .records import Item
 from .values import is_array, number_kind
 
@@ -61,7 +62,7 @@ def _parts(tree: Any, depth: int) -> list[Any]:
 
     deepest = 12  # objects can refer to each other in a circle
     if number_kind(tree):
-        return [np.asarray(tree.detach() if hasattr(tree, "detach") else tree)]
+        return [by_value(tree) if framework_of(tree) else np.asarray(tree)]
     if is_array(tree) and hasattr(tree, "tolist"):
         tree = tree.tolist()
     if isinstance(tree, str | bytes | None) or depth > deepest:

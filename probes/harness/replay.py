@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .circuits import is_staged
+from .frameworks import builds_graph, by_value, framework_of, own_errors
 from .numbers import Numbers
 from .records import CallFacts, Plan, ProbeRequest, ProbeResult
 from .values import is_array, is_numeric, is_tracer, leaves, map_leaves, number_kind, shape_of
@@ -20,8 +21,6 @@ MOST_LEAVES = 500
 SLOWEST_PROBE_SECONDS = 8.0
 # Positive, so that rates and durations stay valid; far from zero, where scripts often start.
 PERTURBATIONS = ((0.05, 0.35), (0.4, 0.9))
-# How a function says that it does not accept these inputs, or needs state that is gone.
-_REJECTIONS = (TypeError, ValueError, LookupError, ArithmeticError, AssertionError, NameError, RuntimeError)
 
 
 @dataclass
@@ -42,7 +41,24 @@ def _numbers_in(tree: Any) -> list[Any]:
 
 
 def _snapshot(tree: Any) -> Any:
-    return map_leaves(lambda leaf: leaf.copy() if type(leaf).__name__ == "ndarray" else leaf, tree)
+    return map_leaves(_copy, tree)
+
+
+def _copy(leaf: Any) -> Any:
+    """Of an array that can change in place, as an optimizer's variables do."""
+    if type(leaf).__name__ == "ndarray":
+        return leaf.copy()
+    if not (is_array(leaf) and framework_of(leaf)) or is_tracer(leaf):
+        return leaf
+    if framework_of(leaf) == "pytorch":
+        return leaf.detach().clone()
+    return sys.modules["tensorflow"].Variable(by_value(leaf)) if hasattr(leaf, "assign") else leaf
+
+
+def _rejections() -> tuple[type[Exception], ...]:
+    """How a function says that it does not accept these inputs, or needs state that is gone."""
+    general = (TypeError, ValueError, LookupError, ArithmeticError, AssertionError, NameError, RuntimeError)
+    return (*general, *own_errors())
 
 
 class Boundaries:
@@ -58,6 +74,8 @@ class Boundaries:
     ) -> Call | None:
         self.found += id(facts) in self.innermost_sites
         if facts.calls > 1:
+            return None
+        if builds_graph():  # its tensors may have no shapes, and end with the graph
             return None
         numbers = _numbers_in((args, kwargs))
         if len(numbers) > MOST_LEAVES or all(number_kind(leaf) == "i" for leaf in numbers):
@@ -87,7 +105,7 @@ class Boundaries:
             if len(chosen) < MOST_PROBES and request not in chosen and self._repeats(call):
                 chosen[request] = call
         inputs: dict[str, Any] = {
-            f"{index} {position}": np.asarray(leaf)
+            f"{index} {position}": by_value(leaf)
             for index, call in enumerate(chosen.values())
             for position, leaf in enumerate(_numbers_in(call.arguments))
         }
@@ -103,8 +121,10 @@ class Boundaries:
         try:
             again = _numbers_in(call.callee(*_snapshot(call.arguments[0]), **_snapshot(call.arguments[1])))
             first = _numbers_in(call.result)
-            return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, again, strict=True))
-        except _REJECTIONS:
+            return all(
+                np.array_equal(by_value(a), by_value(b), equal_nan=True) for a, b in zip(first, again, strict=True)
+            )
+        except _rejections():
             return False
 
     def answer(self, requests: list[ProbeRequest], inputs_file: str, numbers: Numbers) -> list[ProbeResult]:
@@ -147,7 +167,7 @@ class Boundaries:
         for values in rounds:
             try:
                 results.append(run({at: _like(own[at], values[at]) for at in {*floats, *traced}}))
-            except _REJECTIONS:
+            except _rejections():
                 break
         return results
 
@@ -157,7 +177,9 @@ def _like(own: Any, value: Any) -> Any:
     if not is_array(own):
         return value.item()
     if number_kind(own) == number_kind(value) or number_kind(own) == "c":
-        value = value.astype(str(own.dtype))
+        value = value.astype(getattr(own.dtype, "name", str(own.dtype).removeprefix("torch.")))
     if type(own).__module__.startswith("numpy"):
         return value[()]
-    return sys.modules["tensorcircuit"].backend.convert_to_tensor(value)
+    if hasattr(own, "assign"):
+        return sys.modules["tensorflow"].Variable(value)
+    return sys.modules["tensorcircuit"].get_backend(framework_of(own) or "jax").convert_to_tensor(value)

@@ -1,11 +1,14 @@
 """Gives unseeded generators the same seeds in every trial."""
 
+import itertools
 import random
 import secrets
 import sys
 from collections import Counter
+from typing import Any
 
 from . import usercode
+from .imports import ImportWatcher
 
 
 def install() -> None:
@@ -20,3 +23,16 @@ def install() -> None:
 
     vars(secrets)["randbits"] = repeatable_bits  # where NumPy takes its entropy
     random.seed(0)
+
+
+def attach(imports: ImportWatcher) -> None:
+    imports.after("torch", lambda torch: torch.default_generator.manual_seed(0))
+    imports.after("tensorflow", _seed_tensorflow)
+
+
+def _seed_tensorflow(tf: Any) -> None:
+    seeds = itertools.count(1)
+    tf.random.set_seed(0)
+    tf.random.Generator.from_non_deterministic_state = classmethod(
+        lambda generator, alg=None: generator.from_seed(next(seeds), alg)
+    )

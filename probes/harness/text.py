@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from .frameworks import by_value, framework_of
 from .numbers import EXACT
 from .values import is_array, is_tracer, number_kind, shape_of
 
@@ -18,8 +19,9 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?|(?<![A-Za
 # How back ends dress up a tensor, and the addresses in default reprs.
 _DRESSING = re.compile(
     r"\b(?:Array|array|tensor|tf\.Tensor|np\.(?:float|complex|int)\d+)(?=\()"
-    r"|,\s*(?:dtype=[\w.]+|weak_type=\w+|shape=\([\d, ]*\)|grad_fn=<\w+>)|\b0x[0-9a-f]{6,}"
+    r"|,\s*(?:dtype=[\w.]+|weak_type=\w+|shape=\([\d, ]*\)|grad_fn=<\w+>|requires_grad=True)|\b0x[0-9a-f]{6,}"
 )
+_TENSORFLOW_REPR = re.compile(r"<tf\.(?:Tensor:|Variable '[^']*') shape=\([\d, ]*\),? dtype=\w+, numpy=([^>]*)>")
 _BARE_IMAGINARY = re.compile(r"(?<![\w.+-])(?<![\d.] )(-?[\d.]+(?:e[-+]?\d+)?j)\b")
 
 
@@ -40,7 +42,7 @@ def _scalars(values: Iterable[Any]) -> list[float]:
     found: list[float] = []
     for value in values:
         if number_kind(value) in ("f", "c") and not shape_of(value) and not is_tracer(value):
-            number = complex(value)
+            number = complex(by_value(value) if framework_of(value) else value)
             found += [number.real, number.imag] if number_kind(value) == "c" else [number.real]
     return found
 
@@ -76,6 +78,7 @@ class Unrounder:
         else:
             import numpy as np
 
+            value, result = (by_value(x) if framework_of(x) else x for x in (value, result))
             # Through text, so that a single-precision 0.1 is found as "0.1".
             shown = [complex(str(x)) if x.dtype.kind == "c" else float(str(x)) for x in np.ravel(result)]
             pairs = zip(_scalars(shown), _scalars(np.ravel(np.asarray(value))), strict=False)
@@ -117,6 +120,7 @@ class Unrounder:
         return self.formatted if callee is format else None
 
     def lines(self, text: str) -> list[Line]:
+        text = _TENSORFLOW_REPR.sub(r"\1", text)
         # Backwards, because the latest rounding belongs to the last place where its value shows.
         return [self._line(line) for line in reversed(text.splitlines()) if line.strip()][::-1]
 

@@ -1,0 +1,158 @@
+"""Lets a trial observe TensorFlow and PyTorch: their traces, tensors, seeds and precision."""
+
+import functools
+import importlib
+import linecache
+import sys
+import tokenize
+from collections.abc import Callable
+from typing import Any
+
+from . import usercode
+from .imports import ImportWatcher
+from .phases import Phases
+from .records import CircuitFacts, Plan
+
+_WIDER = {"float32": "float64", "complex64": "complex128"}
+# Enough for a double-precision number to be read back exactly.
+_ALL_DIGITS = 17
+
+
+def framework_of(value: object) -> str:
+    """The back end that a tensor belongs to, if it is one of these two."""
+    packages = {base.__module__.partition(".")[0] for base in type(value).__mro__}
+    return "tensorflow" if packages & {"tensorflow", "keras"} else "pytorch" if "torch" in packages else ""
+
+
+def is_graph_function(value: object) -> bool:
+    return hasattr(type(value), "get_concrete_function")
+
+
+def builds_graph() -> bool:
+    context = sys.modules.get("tensorflow.python.eager.context")
+    return context is not None and not context.executing_eagerly()
+
+
+def is_transforming() -> bool:
+    """Whether `tf.function` or a transform of `torch.func` is running the script's code."""
+    torch = sys.modules.get("torch._C._functorch")
+    return builds_graph() or (torch is not None and torch.peek_interpreter_stack() is not None)
+
+
+def is_symbolic(value: object) -> bool:
+    """Whether a tensor stands for values that it does not have."""
+    if framework_of(value) == "pytorch" and hasattr(value, "detach"):
+        return bool(sys.modules["torch._C._functorch"].is_functorch_wrapped_tensor(value))
+    return type(value).__name__ == "SymbolicTensor"
+
+
+def by_value(tensor: Any) -> Any:
+    """A copy in NumPy, also of a tensor that is sparse, needs a gradient, or lies on a GPU."""
+    import numpy as np
+
+    if framework_of(tensor) == "pytorch":
+        tensor = tensor.detach().to_dense().numpy(force=True)
+    elif type(tensor).__name__ == "SparseTensor":
+        sparse = sys.modules["tensorflow"].sparse
+        tensor = sparse.to_dense(sparse.reorder(tensor))
+    return np.array(tensor)
+
+
+def own_errors() -> tuple[type[Exception], ...]:
+    """How TensorFlow rejects an input."""
+    return (sys.modules["tensorflow"].errors.OpError,) if "tensorflow" in sys.modules else ()
+
+
+def _exact(value: Any) -> Any:
+    """Python's floats in a form that TensorFlow does not round."""
+    import numpy as np
+
+    kinds = set(map(type, sys.modules["tensorflow"].nest.flatten(value)))
+    return np.asarray(value) if float in kinds and kinds <= {int, float} else value
+
+
+class Frameworks:
+    def __init__(self, plan: Plan, phases: Phases, facts: CircuitFacts) -> None:
+        self.plan = plan
+        self.phases = phases
+        self.facts = facts
+
+    def attach(self, imports: ImportWatcher) -> None:
+        imports.after("tensorflow", self._watch_traces)
+        if self.plan.observe:
+            imports.after("tensorflow", self._observe_tensorflow)
+            imports.after("torch", self._observe_torch)
+        if self.plan.double:
+            imports.after("tensorflow", self._widen_tensorflow)
+            imports.after("keras", lambda keras: keras.backend.set_floatx("float64"))
+            imports.after("torch", lambda torch: torch.set_default_dtype(torch.float64))
+
+    def _watch_traces(self, _: Any) -> None:
+        graphs: Any = importlib.import_module("tensorflow.python.framework.func_graph")
+        trace = graphs.func_graph_from_py_func
+
+        @functools.wraps(trace)
+        def timed_trace(*args: Any, **kwargs: Any) -> Any:
+            self._show_sources()
+            self.phases.enter("trace")
+            try:
+                return trace(*args, **kwargs)
+            finally:
+                self.phases.leave("trace")
+
+        graphs.func_graph_from_py_func = timed_trace
+        autograph: Any = importlib.import_module("tensorflow.python.autograph.core.config")
+        autograph.CONVERSION_RULES = (autograph.DoNotConvert(__package__), *autograph.CONVERSION_RULES)
+
+    def _show_sources(self) -> None:
+        """Autograph compiles a function anew from its file, which holds the original and not this version."""
+        for path in usercode.loaded:
+            with tokenize.open(self.plan.sources.get(path, path)) as file:
+                text = file.read()
+            for narrow, wide in _WIDER.items() if self.plan.double else ():
+                text = text.replace(narrow, wide)
+            linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+
+    def _observe_tensorflow(self, _: Any) -> None:
+        self.facts.single_precision = True  # a Python float becomes float32, whatever dtype is set
+
+    def _observe_torch(self, torch: Any) -> None:
+        self.facts.single_precision = True
+        torch.set_printoptions(precision=_ALL_DIGITS, threshold=100_000, linewidth=100_000, sci_mode=True)
+        torch.set_printoptions = lambda *_, **__: None
+
+    def _widen_tensorflow(self, tf: Any) -> None:
+        """It has no setting for its default dtype, so each function that assumes float32 is told otherwise."""
+
+        def names_dtype(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+            return kwargs.get("dtype") is not None or any(isinstance(x, tf.DType | str | type) for x in args)
+
+        def converting(function: Callable[..., Any], always: bool = False) -> Callable[..., Any]:
+            @functools.wraps(function)
+            def convert(*args: Any, **kwargs: Any) -> Any:
+                if args and (always or not names_dtype(args, kwargs)):
+                    args = (_exact(args[0]), *args[1:])
+                return function(*args, **kwargs)
+
+            return convert
+
+        def creating(function: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(function)
+            def create(*args: Any, **kwargs: Any) -> Any:
+                return function(*args, **kwargs if names_dtype(args, kwargs) else kwargs | {"dtype": tf.float64})
+
+            return create
+
+        tf.constant, tf.convert_to_tensor = converting(tf.constant), converting(tf.convert_to_tensor)
+        tf.cast = converting(tf.cast, always=True)
+        for owner, names in ((tf, "zeros ones eye"), (tf.random, "normal uniform truncated_normal")):
+            for name in names.split():
+                setattr(owner, name, creating(getattr(owner, name)))
+        make: Any = type(tf.Variable).__call__
+
+        def make_variable(kind: Any, *args: Any, **kwargs: Any) -> Any:
+            if kind is tf.Variable and "initial_value" in kwargs:
+                args = (kwargs.pop("initial_value"),)
+            return converting(functools.partial(make, kind))(*args, **kwargs)
+
+        type(tf.Variable).__call__ = make_variable
