@@ -20,7 +20,12 @@ _ALL_DIGITS = 17
 
 def framework_of(value: object) -> str:
     """The back end that a tensor belongs to, if it is one of these two."""
-    packages = {base.__module__.partition(".")[0] for base in type(value).__mro__}
+    return _framework_behind(type(value))
+
+
+@functools.lru_cache(maxsize=1024)
+def _framework_behind(kind: type) -> str:
+    packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
     return "tensorflow" if packages & {"tensorflow", "keras"} else "pytorch" if "torch" in packages else ""
 
 
