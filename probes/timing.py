@@ -140,8 +140,14 @@ class Stopwatch:
         self.timings: dict[Candidate, list[Timing]] = defaultdict(list)
         self.walls: dict[Candidate, float] = {}  # the longest that a trial really took
 
-    def time(self, candidate: Candidate, seconds: float | None = None, max_memory: int | None = None) -> Timing:
-        job = Job(candidate, seconds or self.seconds, {"caps": self.caps_for(candidate)}, max_memory)
+    def time(
+        self,
+        candidate: Candidate,
+        seconds: float | None = None,
+        max_memory: int | None = None,
+        cache: str | None = None,
+    ) -> Timing:
+        job = Job(candidate, seconds or self.seconds, {"caps": self.caps_for(candidate), "cache": cache}, max_memory)
         (trial,) = self.runner.run(job)
         if not trial.finished:
             raise Unfinished(trial)

@@ -32,8 +32,26 @@ GRACE_SECONDS = 3.0
 SHORTEST_TRIAL_SECONDS = 2.0
 # Trials run side by side only while this many of their peaks fit into the free memory, each.
 MEMORY_MARGIN = 3
+# A run that is observed again may take this many times as long as it did.
+REPEAT_PATIENCE = 2
 
 _RECORD = TypeAdapter(Record)
+
+
+class Skipped(Exception):
+    """A probe has nothing to tell; the message says why."""
+
+
+def cache_settings(folder: str | None) -> dict[str, str]:
+    """The environment that keeps JAX's persistent compilation cache in a folder, or turns it off."""
+    if folder is None:
+        return {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    return {
+        "JAX_ENABLE_COMPILATION_CACHE": "true",
+        "JAX_COMPILATION_CACHE_DIR": folder,
+        # By default JAX leaves out what compiles within a second, which is most of a script's programs.
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
 
 
 @dataclass(frozen=True)
@@ -172,6 +190,15 @@ class Runner:
                 child.process.wait()
         return [done[index] for index in range(len(jobs))]
 
+    def observe_again(self, candidate: Candidate, trial: Trial, seconds: float | None = None, **settings: Any) -> Trial:
+        """With other settings, its loops capped as in `trial`, and no functions replayed."""
+        if self.remaining < (seconds or trial.seconds):
+            raise BudgetSpent
+        caps = [loop.cap for loop in trial.record.loops if loop.cap]
+        settings |= {"observe": True, "caps": caps, "probe_inputs": os.devnull}
+        patience = REPEAT_PATIENCE if trial.finished else 1
+        return self.run(Job(candidate, seconds or patience * trial.seconds, settings))[0]
+
     def _width(self) -> int:
         if not self.side_by_side:
             return 1
@@ -199,7 +226,7 @@ class Runner:
             allow_network=self.allow_network,
             **job.settings,
         )
-        return _Child(job, plan, self._environment(folder))
+        return _Child(job, plan, self._environment(folder) | cache_settings(plan.cache))
 
     def _environment(self, folder: Path) -> dict[str, str]:
         kept = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
@@ -209,7 +236,6 @@ class Runner:
             kept["MPLCONFIGDIR"] = str(cache if cache.is_dir() else self.scratch / "matplotlib")
         Path(kept["MPLCONFIGDIR"]).mkdir(parents=True, exist_ok=True)
         return kept | {
-            "JAX_ENABLE_COMPILATION_CACHE": "false",
             "MPLBACKEND": "Agg",
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONHASHSEED": "0",

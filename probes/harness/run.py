@@ -3,6 +3,7 @@
 import ast
 import builtins
 import dataclasses
+import functools
 import hashlib
 import json
 import os
@@ -11,11 +12,13 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
-from . import landlock, seeds, sizes, usercode
+from . import devices, flags, fusions, landlock, seeds, sizes, usercode
 from .guards import Guards
 from .hooks import Hooks
 from .imports import ImportWatcher
@@ -43,6 +46,7 @@ def _load_plan(path: str) -> Plan:
     fields = json.loads(Path(path).read_bytes())
     fields["caps"] = [Cap(**cap | {"site": Site(**cap["site"])}) for cap in fields["caps"]]
     fields["probes"] = [ProbeRequest(**request) for request in fields["probes"]]
+    fields["device_probe"] = fields["device_probe"] and Site(**fields["device_probe"])
     return Plan(**fields)
 
 
@@ -53,7 +57,7 @@ class Trial:
         self.folder = os.path.dirname(plan.script)
         self.record = Record()
         self.numbers = Numbers()
-        shared = [plan.scratch, "/dev", "/proc", os.environ["MPLCONFIGDIR"]]
+        shared = [plan.scratch, "/dev", "/proc", os.environ["MPLCONFIGDIR"], *filter(None, [plan.cache])]
         self.redirection = Redirection(Overlay(os.path.join(plan.scratch, "files"), shared))
         self.outputs = Outputs(self.folder, self.numbers, self.redirection.overlay)
         self.phases = Phases("set-up" if plan.observe else "steady execution")
@@ -70,6 +74,12 @@ class Trial:
         self.guards.install(imports, self.plan.allow_network)
         seeds.install()
         self.hooks.attach(imports)
+        if self.plan.xla_flags:
+            flags.add(self.plan.xla_flags, self.plan.scratch)
+        if self.plan.device_probe:
+            # After the script's own setting: a pool that is taken at the start hides what each stage needs.
+            imports.after("jax", lambda _: os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false"))
+            vars(self.hooks)["callee"] = functools.partial(self._probed, self.hooks.callee)
         setattr(builtins, HOOKS, self.hooks)
         get_code = SourceFileLoader.get_code
 
@@ -79,6 +89,15 @@ class Trial:
 
         SourceFileLoader.get_code = get_users_code  # type: ignore[method-assign,assignment]
         threading.Thread(target=self._sample, args=(os.getppid(),), daemon=True).start()
+
+    def _probed(self, watched: Callable[[int, Any], Any], index: int, callee: Any) -> Any:
+        def probe(*args: Any, **kwargs: Any) -> None:
+            self.record.devices_probed = devices.measure(callee, args, kwargs)
+            self._write()
+            os._exit(0)
+
+        is_probed = self.hooks.calls.watches[index].facts.site == self.plan.device_probe and hasattr(callee, "lower")
+        return probe if is_probed else watched(index, callee)
 
     def compile(self, path: str) -> CodeType:
         source = Path(self.plan.sources.get(path, path)).read_bytes()
@@ -151,9 +170,11 @@ class Trial:
         if "tensorcircuit" in sys.modules:
             record.circuits.backend = record.circuits.backend or sys.modules["tensorcircuit"].backend.name
         if record.circuits.backend == "jax":
-            devices = sys.modules["jax"].devices()
-            record.devices = f"{len(devices)} x {devices[0].device_kind}"
-            record.size = None if plan.lenient else sizes.of_hottest(boundaries.calls.values())
+            present = sys.modules["jax"].devices()
+            record.devices = f"{len(present)} x {present[0].device_kind}"
+            if not plan.lenient:
+                record.size = sizes.of_hottest(boundaries.calls.values())
+                record.fusions = fusions.largest(fusions.compiled_programs(), usercode.loaded)
 
     def _write(self) -> None:
         text = json.dumps(dataclasses.asdict(self.record))

@@ -1,0 +1,95 @@
+"""The XLA flags that are worth a trial, what to expect of each, and whether this XLA knows it."""
+
+import functools
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from .candidate import Candidate
+from .harness.records import STAGING_PHASES, Record
+
+# Below this share of the time after imports, a gain could not be told from noise.
+LEAST_GAIN = 0.1
+# XLA already compiles a CPU program in up to this many parts at once.
+DEFAULT_CPU_PARTS = 32
+# Loading the library takes a second, and longer only on a stalled machine.
+SUPPORT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Flag:
+    label: str
+    text: str
+    effect: str
+    saving: float  # the share of the compile time
+    slowdown: float  # the share that it adds to the execution
+
+    @property
+    def name(self) -> str:
+        return self.text.lstrip("-").partition("=")[0]
+
+
+# The figures of the first two are in docs/xla.md. The others are guesses, which only decide on a trial.
+NO_FUSION = Flag("no fusion", "--xla_disable_hlo_passes=fusion", "compile without fusing operations", 0.5, 1.5)
+LEVEL_ZERO = Flag("level 0", "--xla_backend_optimization_level=0", "compile without LLVM's optimizations", 0.25, 1.0)
+NO_AUTOTUNING = Flag("no autotuning", "--xla_gpu_autotune_level=0", "compile without trying out GPU kernels", 0.4, 0.3)
+
+
+def on_gpu(record: Record) -> bool:
+    return bool(record.devices) and not record.devices.endswith("cpu") and "TPU" not in record.devices
+
+
+def files_naming(word: str, candidate: Candidate, record: Record) -> list[str]:
+    """Those of the script and the modules that it loaded in which a word occurs, in either case."""
+    paths = {name: candidate.script.parent / name for name in record.modules}
+    sources = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+    sources[candidate.script.name] = candidate.source
+    return [name for name, source in sources.items() if word.lower().encode() in source.lower()]
+
+
+def _parallel(label: str, text: str) -> Flag:
+    return Flag(label, text, "run LLVM on all cores", 0.25, 0.0)
+
+
+def _applicable(record: Record) -> list[Flag]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    flags = [NO_FUSION] * bool(record.fusions) + [LEVEL_ZERO]
+    if on_gpu(record):
+        modules = _parallel("parallel modules", "--xla_gpu_enable_llvm_module_compilation_parallelism=true")
+        threads = _parallel("parallel LLVM", f"--xla_gpu_force_compilation_parallelism={cores}")
+        return [*flags, NO_AUTOTUNING, *[modules, threads] * (cores > 1)]
+    parts = _parallel("parallel LLVM", f"--xla_cpu_parallel_codegen_split_count={cores}")
+    return flags + [parts] * (cores > DEFAULT_CPU_PARTS)
+
+
+def compile_seconds(record: Record) -> float:
+    """Of a full run."""
+    staging = sum(record.phases.get(phase, 0.0) for phase in STAGING_PHASES)
+    return record.phases["compile"] * (1 + record.skipped_staging / staging) if staging else 0.0
+
+
+def seconds_after_imports(record: Record) -> float:
+    """Of a full run."""
+    return record.seconds + record.skipped_seconds - record.phases.get("import", 0.0)
+
+
+def promising(record: Record) -> list[Flag]:
+    """Those that should save more in compiling than they cost in running."""
+    executing = sum(record.phases.get(phase, 0.0) for phase in ("first execution", "steady execution"))
+    executing += record.skipped_seconds - record.skipped_staging
+    compiling, least = compile_seconds(record), LEAST_GAIN * seconds_after_imports(record)
+    return [flag for flag in _applicable(record) if flag.saving * compiling - flag.slowdown * executing > least]
+
+
+@functools.cache
+def is_supported(flag: str) -> bool:
+    """Asked in a process of its own, since XLA ends the one in which it meets an unknown flag."""
+    command = [sys.executable, "-P", "-c", "from jaxlib import xla_client; xla_client.CompileOptions()"]
+    try:
+        ended = subprocess.run(
+            command, env=os.environ | {"XLA_FLAGS": flag}, capture_output=True, timeout=SUPPORT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return False
+    return ended.returncode == 0

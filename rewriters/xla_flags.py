@@ -1,0 +1,85 @@
+"""Sets one XLA flag that shortens compiling, where the run is too short to pay for a better program.
+
+The variants are: no fusion, where the profile shows an oversized fusion; no LLVM optimization;
+LLVM on all cores, where that is not the default; and no autotuning on a GPU. Each is tried only if
+this XLA knows the flag, and if the time at stake in compiling outweighs the slower execution.
+
+The flag goes in front of those that the shell or the script has set, so that theirs hold. A script
+that sets XLA_FLAGS in another of its modules, or after it has begun to compile, is left alone.
+"""
+
+import ast
+import os
+import sys
+from collections.abc import Iterator
+
+from ..probes.xla_flags import files_naming, is_supported, promising
+from .evidence import Evidence, Stake
+from .patch import Declined, Patch
+from .program import Program, last_name, position, walk
+from .rule import Proposal, Rule
+
+_NAME = "XLA_FLAGS"
+
+
+def _libraries(statement: ast.stmt) -> set[str]:
+    names = [alias.name for x in walk(statement, ast.Import) for alias in x.names]
+    names += [x.module or "" for x in walk(statement, ast.ImportFrom)]
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names
+
+
+def find(program: Program) -> list[ast.stmt]:
+    """The first import of anything that could start XLA."""
+    return [statement for statement in program.tree.body if _libraries(statement)][:1]
+
+
+def _last_setting(evidence: Evidence) -> ast.stmt | None:
+    """The statement after which the script's own flags are in place."""
+    program, record = evidence.program, evidence.record
+    script = program.candidate.script.name
+    if other := next((x for x in files_naming(_NAME, program.candidate, record) if x != script), None):
+        raise Declined(f"{other} sets {_NAME} itself, so a flag that shortens compiling belongs there")
+    mentions: list[ast.AST] = [x for x in walk(program.tree, ast.Constant) if x.value == _NAME]
+    mentions += [x for x in walk(program.tree, ast.keyword) if x.arg == _NAME]
+    if not mentions:
+        return None
+    last = program.statement_of(max(mentions, key=position))
+    if not any(last_name(node) in ("environ", "getenv") for node in ast.walk(last)):
+        raise Declined(f"line {last.lineno} does not reach {_NAME} through os.environ, so its flags could be lost")
+    top = program.top_statement_of(last)
+    compiling = [x.site for x in record.lines if (x.function, x.phase) == ("<module>", "compile")]
+    if any(site.file == script and site.line < top.lineno for site in compiling):
+        raise Declined(f"line {last.lineno} uses {_NAME} when XLA has already read it")
+    # A block that only prepares the environment may not have set anything; one that also works must be entered.
+    works = isinstance(top, ast.FunctionDef | ast.ClassDef) or evidence.calls_in(top)
+    return last if works else top
+
+
+def rewrite(first_import: ast.stmt, evidence: Evidence) -> Iterator[Proposal]:
+    program, record = evidence.program, evidence.record
+    for flag in promising(record):
+        is_set = flag.name in os.environ.get(_NAME, "") or files_naming(flag.name, program.candidate, record)
+        if is_set or not is_supported(flag.text):
+            continue
+        setting = _last_setting(evidence)
+        patch = Patch(program, setting or first_import)
+        environ = f"{patch.module('os')}.environ"
+        comment = f"# Compiling takes longer than running, so {flag.effect}."
+        text = f'{comment}\n{environ}["{_NAME}"] = "{flag.text} " + {environ}.get("{_NAME}", "")'
+        if setting:
+            patch.insert_after(setting, text)
+        else:
+            patch.insert_before(first_import, "\n" * bool(patch.edits) + f"{text}\n")
+        once = flag.saving * record.phases["compile"] - flag.slowdown * record.phases["first execution"]
+        stake = Stake(once, -flag.slowdown * record.phases["steady execution"])
+        yield Proposal.of(patch, first_import, f"{flag.effect} ({flag.text})", comment, stake, flag.label)
+
+
+RULE = Rule(
+    name="xla_flags",
+    summary="One XLA flag trades the quality of the compiled code for the time to compile it",
+    tradeoff="The compiled code may run slower, and another version of XLA may stop at a flag that it does not know.",
+    find=find,
+    rewrite=rewrite,
+    is_tuning=True,
+)
