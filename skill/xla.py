@@ -46,7 +46,7 @@ def examine(
         return None
 
     say("Probing XLA")
-    warm = stopwatch and attempt("rerun", lambda: rerun.measure(stopwatch, best.candidate, best.trial))
+    warm = attempt("rerun", lambda: rerun.measure(stopwatch, best.candidate, best.trial)) if stopwatch else None
     tuned = attempt("GPU autotuning", lambda: autotuning.probe(runner, best.candidate, best.trial))
     found = attempt("fusion", lambda: fusion.find(runner, original.candidate, original.trial))
     cured = bool(found) and best is not original and not best.trial.record.fusions

@@ -10,9 +10,9 @@ from tc_optimize.probes.candidate import Candidate
 from tc_optimize.probes.trials import Job, Runner
 
 
-def run(path, seconds=30, max_memory=None, allow_network=False):
+def run(path, seconds=30, max_memory=None, allow_network=False, **settings):
     with Runner.open([], 60, allow_network) as runner:
-        (trial,) = runner.run(Job(Candidate.read(path), seconds, {}, max_memory))
+        (trial,) = runner.run(Job(Candidate.read(path), seconds, settings, max_memory))
         return trial, (trial.folder / "stdout").read_text()
 
 
@@ -78,3 +78,27 @@ def test_no_process_outlives_a_trial_that_is_stopped(tmp_path):
 def test_the_limit_on_memory_holds(tmp_path):
     path = script(tmp_path, "import time\ndata = b'x' * 400_000_000\ntime.sleep(20)")
     assert run(path, max_memory=200_000_000)[0].record.ending == "memory"
+
+
+@pytest.mark.parametrize(
+    ("setting", "passes"),
+    [
+        ("", "dce,fusion"),
+        ("os.environ['XLA_FLAGS'] = '--xla_disable_hlo_passes=cse'", "cse,fusion"),
+        ("del os.environ['XLA_FLAGS']", "fusion"),
+    ],
+)
+def test_added_xla_flags_join_the_scripts_own(tmp_path, monkeypatch, setting, passes):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_disable_hlo_passes=dce")
+    path = script(
+        tmp_path,
+        f"""
+        import os
+        {setting}
+        from jaxlib import xla_client
+        options = xla_client.CompileOptions()
+        print(options.executable_build_options.debug_options.xla_disable_hlo_passes)
+        print("fusion" in os.environ.get("XLA_FLAGS", ""))
+        """,
+    )
+    assert run(path, xla_flags=["--xla_disable_hlo_passes=fusion"])[1] == f"{passes}\nFalse\n"

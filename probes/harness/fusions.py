@@ -1,5 +1,6 @@
 """Finds the oversized fusions in optimized HLO, and the user's lines behind them."""
 
+import contextlib
 import importlib
 import re
 from collections import Counter
@@ -66,4 +67,5 @@ def largest(programs: Iterable[str], files: Mapping[str, str]) -> list[Fusion]:
 def compiled_programs() -> Iterable[str]:
     """Those that this process still holds, so that nothing is compiled again."""
     for executable in importlib.import_module("jax.extend.backend").get_backend().live_executables():
-        yield from (module.to_string() for module in executable.hlo_modules())
+        with contextlib.suppress(RuntimeError):  # not every device's runtime hands its programs back
+            yield from (module.to_string() for module in executable.hlo_modules())
