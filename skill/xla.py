@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ..probes import autotuning, fusion, rerun
 from ..probes.autotuning import Autotuning
@@ -12,7 +12,9 @@ from ..probes.rerun import Rerun
 from ..probes.timing import Stopwatch
 from ..probes.trials import Runner, Skipped
 from ..probes.xla_flags import is_supported, promising
-from .judge import Version
+
+if TYPE_CHECKING:  # the judge imports the results, which hold these findings
+    from .judge import Version
 
 Finding = TypeVar("Finding")
 
@@ -29,7 +31,7 @@ class XlaFindings:
 
 
 def examine(
-    runner: Runner, original: Version, best: Version, stopwatch: Stopwatch | None, say: Callable[[str], None]
+    runner: Runner, original: "Version", best: "Version", stopwatch: Stopwatch | None, say: Callable[[str], None]
 ) -> XlaFindings:
     """`best` is the version that the user will run. Without a `stopwatch`, its rerun is not measured."""
     skipped: dict[str, str] = {}
@@ -53,7 +55,8 @@ def examine(
     unfused = None
     if found and not cured:
         unfused = attempt("without fusion", lambda: fusion.without_fusion(runner, original.candidate, original.trial))
-    unsupported = [flag.text for flag in promising(best.trial.record) if not is_supported(flag.text)]
+    flags = promising(best.trial.record)
+    unsupported = attempt("flags", lambda: [flag.text for flag in flags if not is_supported(flag.text)]) or []
     return XlaFindings(found, cured, unfused, tuned, warm, unsupported, skipped)
 
 
