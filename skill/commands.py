@@ -1,5 +1,6 @@
 """`optimize`, `profile` and `compare`, for Python and for the command line."""
 
+import dataclasses
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ from .delivery import Outputs
 from .judge import Judge, Version
 from .report import render
 from .results import Advice, Comparison, Optimization, ProfileResult
+from .scaling import SCALABLE_DEADLINE_SHARE, Refused, Scaling
 from .search import Search
 
 StrPath = str | os.PathLike[str]
@@ -131,26 +133,33 @@ def optimize(
     outputs = Outputs(Path(script), force)
     outputs.check()
     with Runner.open(args, budget, allow_network) as runner:
-        first = _observed(runner, original, progress)
+        scaling = Scaling(runner, original, progress)
+        written = _observed(runner, original, progress, SCALABLE_DEADLINE_SHARE if scaling.ladders else None)
+        ending = written.trial.record.ending
+        first = (ending in ("deadline", "memory") and scaling.shrink()) or written
+        objective = "memory" if ending == "memory" else objective
         goal = Goal(objective, calls, hot_calls(first.trial.record))
         search = Search(runner, Judge(runner, first, goal, max_memory), rules, goal, progress)
         if first.trial.finished:
             search.run(isolate, allow)
+        verification = _final_verification(search) if first is written else _at_real_size(search, scaling, written)
         delivered = search.delivered if search.kept else None
+        comparison = Comparison.of(verification, search.measurement, search.note)
         result = Optimization(
-            **vars(Comparison.of(_final_verification(search), search.measurement, search.note)),
+            **vars(dataclasses.replace(comparison, projected=comparison.projected or first is not written)),
             script=str(script),
             optimized=str(outputs.optimized) if delivered else None,
             report=str(outputs.report),
             objective=objective,
-            confirmed=bool(delivered and search.confirmation),
+            confirmed=bool(delivered and search.confirmation and first is written),
             search_seconds=runner.elapsed,
-            profile=diagnose(first.trial, max_memory),
+            profile=diagnose(written.trial, max_memory),
             attempts=search.attempts,
             advice=_advice(first, rules, goal),
             environment=environment.describe(first.trial.record.devices),
             rival=search.rival,
             size=search.best.trial.record.size if delivered else None,
+            sizes=scaling.checks if delivered else [],
         )
         stale = not delivered and outputs.optimized.exists()
         outputs.write(render(result, original, delivered, stale), delivered)
@@ -164,3 +173,15 @@ def _final_verification(search: Search) -> Verification:
         return search.best.verification
     doubts = [attempt.reason for attempt in search.attempts if attempt.outcome == "unverified"]
     return Verification("unverified", doubts[0]) if doubts else Verification("equal")
+
+
+def _at_real_size(search: Search, scaling: Scaling, written: Version) -> Verification:
+    try:
+        if (measured := search.measurement) is None:
+            size = scaling.rungs[-1].size
+            raise Refused(f"{why_unfinished(written.trial)} At {size} it finishes, and no change was better there.")
+        search.at_real_size = scaling.restore(search.judge, search.best, measured, search.kept[-1][0].rule.allowance)
+    except Refused as refusal:
+        search.kept, search.note = [], ""
+        return Verification("unverified", str(refusal))
+    return search.best.verification

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ..probes.diagnosis import Profile
 from ..probes.harness.records import ProgramSize
-from ..probes.timing import Measurement
+from ..probes.timing import Measurement, Timing
 from ..probes.verification import Verdict, Verification
 
 Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld"]
@@ -50,6 +50,16 @@ class Advice:
     rule: str
     line: int
     reason: str
+
+
+@dataclass(frozen=True)
+class SizeCheck:
+    """One size at which the optimized version of a script that is too large as written has run."""
+
+    setting: str
+    verified: bool  # against the original; otherwise it only ran to its end
+    before: Timing | None
+    after: Timing
 
 
 @dataclass(frozen=True)
@@ -98,3 +108,4 @@ class Optimization(Comparison):
     environment: dict[str, str] = field(default_factory=dict)
     rival: Rival | None = None
     size: ProgramSize | None = None  # of the optimized script; the profile has the original's
+    sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second

@@ -34,6 +34,7 @@ class Search:
         self.rival: Rival | None = None
         self.confirmation: Measurement | None = None
         self.note = ""
+        self.at_real_size: Candidate | None = None  # the best version, if the search ran at a smaller size
 
     def run(self, isolate: bool, allowed: Sequence[Allowance] = ()) -> None:
         try:
@@ -142,7 +143,7 @@ class Search:
 
     @property
     def delivered(self) -> Candidate:
-        return finished_script(self.best.candidate, self.kept)
+        return finished_script(self.at_real_size or self.best.candidate, self.kept)
 
     def _confirm(self) -> None:
         """New runs, since the search's own were selected for being good."""

@@ -49,6 +49,8 @@ def show_comparison(result: Comparison) -> None:
         if sentence := wording.break_even(result.measurement):
             console.print(sentence)
     if isinstance(result, Optimization):
+        if result.sizes:
+            console.print(_table(("Size", "Before", "After", "Checked"), wording.size_rows(result.sizes)))
         kept = [attempt.hypothesis for attempt in result.attempts if attempt.outcome == "kept" and result.optimized]
         for hypothesis in kept[:MOST_CHANGES]:
             console.print(f"  line {hypothesis.line}: {hypothesis.change}")

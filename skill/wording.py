@@ -1,7 +1,7 @@
 """Figures and verdicts in words, alike in the report and on the terminal."""
 
-from ..probes.timing import Measurement
-from .results import Attempt, Comparison, Optimization
+from ..probes.timing import Measurement, Timing
+from .results import Attempt, Comparison, Optimization, SizeCheck
 
 
 def duration(seconds: float) -> str:
@@ -36,6 +36,19 @@ def break_even(measured: Measurement) -> str:
     return f"It stages faster and runs slower, and so pays up to {measured.break_even_calls:,} calls."
 
 
+def size_rows(checks: list[SizeCheck]) -> list[tuple[str, str, str, str]]:
+    """The size, the original, the optimized script, and what was checked."""
+
+    def cost(timing: Timing | None) -> str:
+        if timing is None:
+            return "does not finish"
+        return f"{duration(timing.total)}{' (projected)' * timing.projected}, {size(timing.memory)}"
+
+    return [
+        (x.setting, cost(x.before), cost(x.after), "same results" if x.verified else "runs to its end") for x in checks
+    ]
+
+
 def effect(attempt: Attempt) -> str:
     if attempt.set_up_seconds is not None:
         return f"It saves {duration(attempt.set_up_seconds)} of set-up."
@@ -51,7 +64,8 @@ def headline(result: Comparison) -> str:
     if measured is None:
         return "The results are the same."
     times = f"{duration(measured.before.total)} to {duration(measured.after.total)}"
-    times += ", projected from shortened loops" if result.projected else ""
+    times += f" at {result.sizes[1].setting}" if isinstance(result, Optimization) and result.sizes else ""
+    times += ", projected from shortened loops" if measured.before.projected or measured.after.projected else ""
     is_exact = not (result.verification and result.verification.approximations)
     results = "the same results" if is_exact else "results that differ only as you allowed"
     if result.faster:

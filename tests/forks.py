@@ -6,16 +6,17 @@ import multiprocessing
 import os
 import runpy
 import sys
-import tempfile
+import time
 from pathlib import Path
+from unittest import mock
 
-from pydantic import TypeAdapter
-
+from tc_optimize.probes import trials
 from tc_optimize.probes.harness import run
-from tc_optimize.probes.harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["jax", "optax", "tensorcircuit", "pydantic"])
+_CONTEXT.set_forkserver_preload(
+    ["jax", "optax", "tensorcircuit", "pytest", "unittest.mock", trials.__name__, run.__name__]
+)
 
 
 def _child(folder, function, *args):
@@ -46,17 +47,28 @@ def run_script(script):
     return _forked(script.parent, _bare, script)
 
 
+class _ForkedTrial(trials._Child):
+    def __init__(self, job, plan, environment):
+        self.job, self.plan, self.folder, self.stopped = job, plan, Path(plan.scratch), None
+        (self.folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
+        self.process = _CONTEXT.Process(target=_child, args=(self.folder, run.main, str(self.folder / "plan.json")))
+        self.process.start()
+        self.process.wait, self.started = self.process.join, time.perf_counter()
+
+    def poll(self):
+        self.process.returncode = self.process.exitcode
+        if self.process.returncode is None:
+            return None
+        return trials.Trial(self._record(), time.perf_counter() - self.started, 1, self.folder)
+
+
+def forked_trials():
+    """Within this context, trials are forks. They measure no memory, and have no import to observe."""
+    return mock.patch.object(trials, "_Child", _ForkedTrial)
+
+
 def observe(candidate):
     """The record of a run under the harness, and what it printed."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, script = Path(scratch).resolve(), str(candidate.script)
-        for name, content in candidate.files.items():
-            (folder / MODULES_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / MODULES_FOLDER / name).write_bytes(content)
-        (folder / "source").write_bytes(candidate.source)
-        plan = Plan(script, {script: str(folder / "source")}, [], str(folder), deadline=1000, observe=True)
-        (folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
-        _forked(folder, run.main, str(folder / "plan.json"))
-        assert (folder / RECORD_FILE).exists(), (folder / "stderr").read_text()[-2000:]
-        record = TypeAdapter(Record).validate_python(json.loads((folder / RECORD_FILE).read_bytes()))
-        return record, (folder / "stdout").read_text()
+    with forked_trials(), trials.Runner.open([], 3000, allow_network=False) as runner:
+        (trial,) = runner.run(trials.Job(candidate, 1000, {"observe": True}))
+        return trial.record, (trial.folder / "stdout").read_text()

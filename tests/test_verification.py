@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from forks import forked_trials
 from study import script
 
 from tc_optimize.probes.candidate import Candidate
@@ -61,7 +62,7 @@ EDITS = {
 
 
 def verifier_for(folder, source, budget):
-    with Runner.open([], budget, allow_network=False) as runner:
+    with forked_trials(), Runner.open([], budget, allow_network=False) as runner:
         original = Candidate.read(script(folder, source))
         first = observe(runner, original)
         runner.budget = 3000
@@ -121,3 +122,14 @@ def test_amplified_rounding_hides_no_mistake_after_the_loop(chaotic):
 def test_amplified_rounding_is_no_difference(chaotic):
     verification = chaotic[0]("c.ry(0, theta=angle)", "c.ry(0, theta=angle / 3); c.ry(0, theta=angle / 1.5)")
     assert verification.verdict == "equal", verification.reason
+
+
+def test_an_iteration_that_cannot_be_shortened_is_named(tmp_path):
+    source = CHAOTIC.replace("for step in range(36):", "if True:").replace(
+        "np.arccos(polarization(2 * angle))",
+        "functools.reduce(lambda x, _: np.arccos(polarization(2 * x)), range(36), angle)",
+    )
+    for verdict, _ in verifier_for(tmp_path, "import functools" + source, budget=600):
+        verification = verdict("c.ry(0, theta=angle)", "c.ry(0, theta=angle / 2); c.ry(0, theta=angle / 2)")
+        assert verification.verdict == "equal"
+        assert "amplifies rounding in stdout" in verification.caveat

@@ -94,13 +94,13 @@ class Circuits:
 
         def noting(circuit: Any, name: str, qubits: tuple[Any, ...], arguments: Any) -> bool:
             before = self.facts.gates
-            covered = record(circuit, name, qubits, arguments)  # type: ignore[misc]
+            covered = record(circuit, name, qubits, arguments)
             if covered and self.facts.gates == before:  # otherwise its base class has noted the gate
                 self._note(circuit, name, qubits)
             return bool(covered)
 
         def perturbed(*args: Any, **kwargs: Any) -> Any:
-            state = evolve(*args, **kwargs)  # type: ignore[misc]
+            state = evolve(*args, **kwargs)
             scale, shift = _noise(shape_of(state), self.plan.noise, self.tc.dtypestr)
             return state * scale.real + shift.real * state.size**-0.5
 

@@ -1,0 +1,79 @@
+"""A script that is too large as written."""
+
+import ast
+from unittest import mock
+
+import pytest
+from forks import forked_trials
+from study import script
+
+import tc_optimize
+from tc_optimize.probes.timing import Timing
+from tc_optimize.rewriters.evidence import Stake
+from tc_optimize.rewriters.patch import Patch
+from tc_optimize.rewriters.rule import Proposal, Rule
+from tc_optimize.skill import commands
+
+SOURCE = """\
+import numpy as np
+import tensorcircuit as tc
+
+tc.set_dtype("complex128")
+layers = 24
+wasteful = True
+if wasteful and layers > 5:
+    np.ones(2**50)
+c = tc.Circuit(2)
+for layer in range(layers):
+    c.rx(0, theta=0.1)
+print(c.expectation_ps(z=[0]).real)
+"""
+
+
+def optimize(folder, *replacements):
+    """With a rule that makes these replacements, and a memory figure that is looked up and not measured."""
+
+    def rewrite(place, evidence):
+        patch = Patch(evidence.program, place)
+        for node in evidence.program.own(ast.expr):
+            for old, new in replacements:
+                if ast.unparse(node) == old:
+                    patch.replace(node, new.format(gates=evidence.record.circuits.gates))
+        return [Proposal.of(patch, place, "less waste", "# unused", Stake(memory=0.9))]
+
+    def timing(trial):
+        return Timing(1, 0, 1, 1e9 if b"wasteful = True" in (trial.folder / "source").read_bytes() else 1e8)
+
+    rule = Rule(
+        "thrift", "", "", lambda x: [c for c in x.own(ast.Constant) if c.value is True], rewrite, needs_jax=False
+    )
+    with (
+        forked_trials(),
+        mock.patch.object(commands, "chosen_rules", lambda *_: [rule]),
+        mock.patch.object(Timing, "of", timing),
+    ):
+        return tc_optimize.optimize(script(folder, SOURCE))
+
+
+def test_it_is_verified_at_two_sizes_and_run_at_the_real_one(tmp_path):
+    result = optimize(tmp_path, ("True", "False"))
+    assert (result.verdict, result.objective, result.projected, result.confirmed) == ("equal", "memory", True, False)
+    checks = [(check.setting, check.verified) for check in result.sizes]
+    assert checks[0] == ("layers = 3", True)
+    assert checks[1:] in ([(f"layers = {layers}", True), ("layers = 24", False)] for layers in (4, 5))
+    assert (tmp_path / "run_optimized.py").read_text().startswith(SOURCE.replace("True", "False"))
+    assert "| layers = 24 | does not finish |" in (tmp_path / "run_report.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("replacements", "says"),
+    [
+        ([("True", "False"), ("range(layers)", "range({gates})")], "At layers = 3, the best version is different"),
+        ([("True", "1")], "does not finish at the real size"),
+    ],
+)
+def test_a_version_that_holds_at_one_size_only_is_not_delivered(tmp_path, replacements, says):
+    result = optimize(tmp_path, *replacements)
+    assert (result.verdict, result.optimized) == ("unverified", None)
+    assert says in result.reason
+    assert not (tmp_path / "run_optimized.py").exists()
