@@ -128,7 +128,12 @@ class Patch:
     def _plain(self, source: Source, definition: ast.FunctionDef, names: dict[str, str]) -> str:
         """Without annotations, marked as added, and in the script's names and indentation."""
         edits = [source.replacing(x, names[x.id]) for x in walk(definition, ast.Name) if x.id in names]
-        edits += [source.replacing(argument, argument.arg) for argument in walk(definition, ast.arg)]
+        for argument in walk(definition, ast.arg):
+            stop = source.stop(argument)
+            has_default = source.text.startswith(" = ", stop)
+            edits.append(
+                Edit(source.start(argument), stop + len(" = ") * has_default, argument.arg + "=" * has_default)
+            )
         for function in walk(definition, ast.FunctionDef):
             if function.returns:
                 edits.append(Edit(source.start(function.returns) - len(" -> "), source.stop(function.returns), ""))

@@ -10,7 +10,8 @@ from .program import COMPREHENSIONS, Program, is_call_of, walk
 
 _TRANSFORMS = (
     "jit grad value_and_grad vmap pmap vvag vectorized_value_and_grad partial checkpoint remat "
-    "jacfwd jacrev jacobian hessian scipy_interface scipy_optimize_interface"
+    "jacfwd jacrev jacobian hessian scipy_interface scipy_optimize_interface "
+    "on_jax torch_interface tensorflow_interface"
 ).split()
 _MUTATORS = frozenset(
     "append extend insert pop remove clear sort reverse add discard setdefault popitem fill put resize".split()

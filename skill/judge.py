@@ -94,7 +94,9 @@ class Judge:
     def _reverted(self, measurement: Measurement) -> Ruling:
         gain = measurement.gain
         reason = f"worse: {gain}" if gain.is_loss else f"no gain beyond the noise: {gain}"
-        return Ruling("reverted", reason, measurement)
+        phases = {"staging": measurement.staging, "the steady state": measurement.steady}
+        causes = [f"{name} takes {1 / x.estimate:.1f} times as long" for name, x in phases.items() if x.is_loss]
+        return Ruling("reverted", "; ".join([reason, *causes]), measurement)
 
     def _stopped(self, trial: Trial) -> Ruling:
         record = trial.record

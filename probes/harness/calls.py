@@ -11,6 +11,7 @@ from typing import Any
 
 from . import usercode
 from .circuits import Circuits, is_traced
+from .frameworks import is_graph_function
 from .phases import Phases
 from .records import CallFacts, JitFacts, Site
 from .replay import Boundaries
@@ -47,7 +48,7 @@ def _innermost_function(callee: Any) -> Any:
 
 
 def _is_jitted(function: Any) -> bool:
-    return type(function).__name__ in ("PjitFunction", "PmapFunction")
+    return type(function).__name__ in ("PjitFunction", "PmapFunction") or is_graph_function(function)
 
 
 @dataclass

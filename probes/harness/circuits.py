@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import usercode
+from . import frameworks, usercode
 from .records import CircuitFacts, Plan
 from .streams import shift_samplers
 from .values import shape_of
@@ -28,13 +28,13 @@ def _trace_names() -> list[str]:
 
 
 def is_traced() -> bool:
-    """Whether a JAX transformation is active."""
-    return bool(_trace_names())
+    """Whether a transformation is active, of JAX or of another framework."""
+    return bool(_trace_names()) or frameworks.is_transforming()
 
 
 def is_staged() -> bool:
     """Whether operations are being recorded for compilation, as under `jit` or in a `scan` body."""
-    return "DynamicJaxprTrace" in _trace_names()
+    return "DynamicJaxprTrace" in _trace_names() or frameworks.builds_graph()
 
 
 @dataclass
@@ -112,7 +112,8 @@ class Circuits:
     def _note(self, circuit: Any, name: str | None, qubits: tuple[Any, ...]) -> None:
         facts, width = self.facts, circuit._nqubits
         facts.gates += 1
-        facts.backend = self.tc.backend.name
+        if facts.backend != "jax":  # also where a read-out follows on another back end
+            facts.backend = self.tc.backend.name
         if facts.dtype != "complex64":
             facts.dtype = self.tc.dtypestr
         self.eager_gates += not is_staged()

@@ -1,10 +1,12 @@
 """Splits a trial's time into phases, and charges it to the user's lines."""
 
+import contextlib
+import gc
 import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -19,6 +21,18 @@ _JAX_EVENTS = {
     "/jax/core/compile/jaxpr_to_mlir_module_duration": "lower",
     "/jax/core/compile/backend_compile_duration": "compile",
 }
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """In Python 3.11, a collection within `f_back` can let the other thread run on and free that frame."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Phases:
@@ -37,7 +51,7 @@ class Phases:
 
     def charge(self) -> None:
         """Book the time since the last charge on what the script is doing now."""
-        with self.lock:
+        with self.lock, _no_collection():
             frame: FrameType | None = sys._current_frames().get(self.thread)
             importing = False
             while frame is not None and not usercode.is_user(frame):

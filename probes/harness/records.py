@@ -101,7 +101,6 @@ class Argument:
     kind: Kind
     distinct: int = 1  # values seen, or shapes for an array; counted up to a small limit
     constant: bool = False  # the same value, also of an array, on every call examined
-    changes: int = 0  # examined calls on which its value was not that of the call before
     types: list[str] = field(default_factory=list)  # as a jit tells them apart, in turn: "weak_float64[] int32[3]"
 
 
@@ -119,6 +118,7 @@ class CallFacts:
     staging_seconds: float = 0.0
     stagings: int = 0  # calls of a jitted function that traced it
     causes: list[str] = field(default_factory=list)  # of the stagings after the first
+    embeds_constants: bool = False  # this JAX compiles captured arrays into the program; from 0.12 on it passes them
     gates: int = 0
     eager_gates: int = 0
     qubits: int = 0

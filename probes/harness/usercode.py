@@ -28,7 +28,7 @@ def is_kernel(path: str) -> bool:
 
 @functools.cache
 def is_library(path: str) -> bool:
-    if is_kernel(path):
+    if is_kernel(path) or os.path.basename(path).startswith("__autograph_generated_file"):
         return True
     parts = path.split(os.sep)
     # A checkout of TensorCircuit that is installed in place is a library too.

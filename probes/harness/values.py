@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from types import FrameType
 from typing import Any
 
+from .frameworks import is_symbolic
 from .records import Argument, Kind
 
 # Containers longer than this are data, not a tree of parameters.
@@ -20,7 +21,7 @@ def is_array(value: object) -> bool:
 
 def is_tracer(value: object) -> bool:
     jax = sys.modules.get("jax")
-    return jax is not None and isinstance(value, jax.core.Tracer)
+    return (jax is not None and isinstance(value, jax.core.Tracer)) or is_symbolic(value)
 
 
 def number_kind(value: Any) -> str | None:
