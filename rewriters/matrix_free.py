@@ -15,7 +15,7 @@ import re
 
 from .evidence import Evidence, Stake
 from .matrix_flow import MatrixFlow
-from .matrix_origins import check_unchanged, derives_from_matrices, matrix_sizes
+from .matrix_origins import check_unchanged, cost_of_callers, derives_from_matrices, matrix_sizes
 from .patch import Patch
 from .program import Program, is_call_of, last_name, position
 from .rule import Proposal, Rule
@@ -79,17 +79,6 @@ def find(program: Program) -> list[ast.expr]:
     return sorted([*solvers[:1], *list(_products(variables, {}))[:1]], key=position)
 
 
-def _cost_of_callers(evidence: Evidence, node: ast.AST) -> float:
-    """Compiled code is charged to the lines that call it."""
-    program = evidence.program
-    calls = [
-        x
-        for x in program.own(ast.Call)
-        if any(program.contains(y, node) for y in evidence.variables.reach([x.func])[1:])
-    ]
-    return evidence.cost_of_lines([program.statement_of(x) for x in calls]).steady
-
-
 def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, solvers = evidence.program, _solvers(evidence.program)
     largest = max(matrix_sizes(evidence).values(), default=0)
@@ -98,7 +87,7 @@ def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     )
     own = evidence.cost_of_lines([program.statement_of(call) for call in solvers])
     solves = sum(facts.direct_calls if (facts := evidence.call(x)) else 1 + _repeats(evidence, x) for x in solvers)
-    running = own.steady + max(_cost_of_callers(evidence, call) for call in solvers)
+    running = own.steady + max(cost_of_callers(evidence, call).steady for call in solvers)
     stake = Stake(own.staging * (1 - 1 / max(1, solves)), 0.95 * running * is_dense)
     if not (is_dense or stake.staging):
         return []
@@ -135,7 +124,7 @@ def _saving(evidence: Evidence, factor: ast.expr, sizes: dict[str, int]) -> floa
     rows = max(sizes.get(x.name, 2**circuits.qubits if circuits.qubits else FEWEST_ROWS) for x in held if x)
     own = evidence.cost_of_lines([program.statement_of(node) for node in flow.inside]).steady
     beside = ROWS_PER_GATE * circuits.depth * circuits.qubits
-    return 0.9 * (own + _cost_of_callers(evidence, factor) * rows / (rows + beside)) * (rows >= FEWEST_ROWS)
+    return 0.9 * (own + cost_of_callers(evidence, factor).steady * rows / (rows + beside)) * (rows >= FEWEST_ROWS)
 
 
 def _for_products(evidence: Evidence) -> list[Proposal]:

@@ -1,9 +1,9 @@
-"""Where the script's dense matrices come from, how large they are, and whether they change in place."""
+"""Where the script's dense matrices come from, how large they are, what they cost, and whether they change in place."""
 
 import ast
 import re
 
-from .evidence import Evidence
+from .evidence import Evidence, Stake
 from .patch import Declined
 from .program import Function, Program, is_call_of, last_name, walk
 from .variables import Variable, Variables
@@ -46,7 +46,7 @@ def _passed_for(program: Program, parameter: ast.arg, function: Function) -> lis
     return [*found, *function.args.defaults[from_end:][: -from_end <= len(function.args.defaults)]]
 
 
-def _givers(variables: Variables, variable: Variable) -> list[ast.AST]:
+def givers(variables: Variables, variable: Variable) -> list[ast.AST]:
     """The code that a variable may take its value, or its items, from."""
     program, found = variables.program, list[ast.AST]()
     for binding in variables.bindings.get(variable, []):
@@ -81,7 +81,7 @@ def derives_from_matrices(variables: Variables, node: ast.AST) -> bool:
             return True
         new = variables.read_by([code]).keys() - seen
         seen |= new
-        waiting += [giver for variable in new for giver in _givers(variables, variable)]
+        waiting += [giver for variable in new for giver in givers(variables, variable)]
     return False
 
 
@@ -95,6 +95,13 @@ def matrix_sizes(evidence: Evidence) -> dict[str, int]:
             if kind.name not in ("static", "other"):
                 sizes[name] = max([sizes.get(name, 0), *rows])
     return sizes
+
+
+def cost_of_callers(evidence: Evidence, node: ast.AST) -> Stake:
+    """Of the lines whose calls lead to a node: compiled code is charged to them."""
+    program, reach = evidence.program, evidence.variables.reach
+    calls = [x for x in program.own(ast.Call) if any(program.contains(code, node) for code in reach([x.func])[1:])]
+    return evidence.cost_of_lines([program.statement_of(call) for call in calls])
 
 
 def _lent(variables: Variables, node: ast.AST) -> list[Variable]:
@@ -146,7 +153,7 @@ def check_unchanged(variables: Variables, uses: list[ast.expr]) -> None:
     links = [
         {variable, lender}
         for variable in list(variables.bindings)
-        for giver in _givers(variables, variable)
+        for giver in givers(variables, variable)
         for lender in _lent(variables, giver)
         if not isinstance(variables.program.parents[giver], ast.AugAssign)
     ]

@@ -2,11 +2,14 @@
 
 Each expectation is a contraction of its own, to trace, compile and run. Here the loops stay as they
 are and only collect the terms, and the sum is measured at once: through a sparse matrix that is
-built once (`coo`), or through a matrix-free product (`mvp`), which needs far less memory. Only sums
-qualify: a product or a square of expectations, or a circuit that changes between terms, does not.
+built once (`coo`), or through a matrix-free product (`mvp`), which needs far less memory. On a chain
+that is too wide for its state, the sum becomes a matrix product operator (`mpo`), which is contracted
+with the circuit once. Only sums qualify: a product or a square of expectations, or a circuit that
+changes between terms, does not.
 """
 
 import ast
+import math
 from collections import defaultdict
 
 from ..probes.harness.sites import dotted
@@ -17,7 +20,9 @@ from .program import Program, is_call_of, last_name, position, walk
 from .rule import Proposal, Rule
 
 # By variant, the most qubits: a sparse matrix has about as many entries as terms times amplitudes.
-MOST_QUBITS = {"coo": 16, "mvp": 26}
+MOST_QUBITS = {"coo": 16, "mvp": 26, "mpo": math.inf}
+# By variant, the share of the peak memory that it might save.
+MEMORY_SHARES = {"coo": 0.0, "mvp": 0.3, "mpo": 0.25}
 FEWEST_TERMS = 3
 # Options that change only how a term is contracted.
 _HARMLESS = ("reuse", "enable_lightcone")
@@ -96,8 +101,13 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     _check_circuit_rests(evidence, flow, terms, circuit)
     gates = sum(facts.gates for facts in evidence.drivers(calls))
     share = 0.9 if all(x.direct_calls for x in calls) else min(0.7, 0.15 + 2 * count / (2 * count + gates))
+    # Such terms each contract the circuit, which an MPO does once.
+    shares_no_state = any(x.arg in _HARMLESS for term in terms for x in term.keywords)
+    share = 0.9 if shares_no_state else share
     proposals: list[Proposal] = []
     for variant in (name for name, most in MOST_QUBITS.items() if int(width) <= most):
+        if variant == "mpo" and int(width) == 1:
+            break
         patch = Patch(program, first)
         measure, pauli = patch.kernel(f"pauli_{variant}", "expectation_of"), patch.kernel("pauli_terms", "pauli")
         patch.edits += [patch.source.replacing(term, _symbol(patch, term, pauli)) for term in terms]
@@ -106,7 +116,9 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
         patch.insert_before(flow.region[0], comment)
         # The second variant is worth a trial only where much is at stake.
         weight = share * (0.5 if proposals else 1.0)
-        stake = evidence.cost_behind(calls).times(weight, weight, 0.3 * (variant == "mvp"))
+        if variant == "mpo" and proposals and not (shares_no_state and int(width) > MOST_QUBITS["coo"]):
+            weight = 0.0
+        stake = evidence.cost_behind(calls).times(weight, weight, MEMORY_SHARES[variant])
         change = f"the Pauli terms become one operator, as {variant.upper()}"
         proposals.append(Proposal.of(patch, first, change, comment, stake, variant))
     return proposals
@@ -115,7 +127,7 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
 RULE = Rule(
     name="pauli_sum",
     summary="Measure a sum of Pauli terms as one operator.",
-    tradeoff="It needs the full state, and a sparse matrix also takes memory.",
+    tradeoff="COO and MVP need the full state, and COO a matrix too. An MPO suits only a shallow circuit on a chain.",
     find=find,
     rewrite=rewrite,
     needs_jax=False,

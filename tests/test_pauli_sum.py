@@ -118,3 +118,26 @@ def test_leaves_alone(study, case):
 @pytest.mark.parametrize("variant", ["coo", "mvp"])
 def test_numbers_stay(study, variant):
     study.assert_same_numbers(HITS, variant)
+
+
+WIDE = """
+def wide(n=30):
+    c = tc.Circuit(n)
+    c.rx(range(n), theta=np.linspace(0.3, 2, n))
+    c.cnot([0, 4, 28], [1, 5, 29])
+    e = 2 - np.array(0.7) * c.expectation_ps(y=[0], z=[1, -1], reuse=False)
+    for i in (0, 4, 28):
+        e += (1 + 0.5j * i) * c.expectation_ps(y=[i], x=[i + 1], reuse=False) + c.expectation_ps(z=[i], reuse=False)
+    return e
+
+
+e = wide()
+print(e.real, e.imag)
+"""
+
+
+def test_a_wide_chain_becomes_an_mpo(tmp_path):
+    prelude = "import numpy as np\nimport tensorcircuit as tc\ntc.set_dtype('complex128')\n"
+    study = Study(tmp_path, pauli_sum.RULE, WIDE, prelude)
+    assert [proposal.variant for proposal in study.proposals("wide")] == ["mpo"]
+    study.assert_same_numbers(["wide"])

@@ -6,6 +6,10 @@ from typing import Any
 import tensorcircuit as tc
 
 
+def is_complex(weight: Any) -> bool:
+    return "complex" in str(getattr(weight, "dtype", type(weight)))
+
+
 class PauliSum:
     """Pauli strings with weights, which add up like their expectations."""
 
@@ -48,7 +52,7 @@ class PauliSum:
 
     def typed(self, value: Any) -> Any:
         """A complex value, in the type that the sum of the expectations has."""
-        is_real = self.is_real and not any("complex" in str(getattr(w, "dtype", type(w))) for w, _ in self.terms)
+        is_real = self.is_real and not any(is_complex(weight) for weight, _ in self.terms)
         return tc.backend.real(value) if is_real else value
 
 

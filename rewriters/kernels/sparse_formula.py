@@ -67,9 +67,12 @@ def in_real_terms(value: Any) -> Any:
     if entries.ndim == 3:
         layers = [in_real_terms(layer) for layer in entries]
         return layers if all(map(_is_sparse, layers)) else value
-    parts = [(1.0, entries.real), (1j, entries.imag)] if np.iscomplexobj(entries) else [(1.0, entries)]
-    terms = [(factor, rows_of(part)) for factor, part in [x for x in parts if x[1].any()] or parts[:1]]
-    return value if any(rows is None for _, rows in terms) else MatrixSum(tuple(terms))
+    if (rows := rows_of(entries)) is None:
+        return value
+    parts = [(1.0, Rows(rows.diagonal.real, rows.columns, rows.values.real))]
+    if rows.diagonal.imag.any() or rows.values.imag.any():
+        parts.append((1j, Rows(rows.diagonal.imag, rows.columns, rows.values.imag)))
+    return MatrixSum(tuple(parts))
 
 
 def _is_sparse(value: Any) -> bool:

@@ -82,9 +82,10 @@ def rows_of(matrix: Any) -> Rows | None:
     counts = np.count_nonzero(is_filled, axis=1)
     if counts.max() * COST_OF_ENTRY > len(entries):
         return None
+    filled = np.divmod(np.flatnonzero(is_filled), len(entries))
     present = np.arange(counts.max()) < counts[:, None]
     columns, values = np.zeros(present.shape, "int32"), np.zeros(present.shape, entries.dtype)
-    columns[present], values[present] = np.nonzero(is_filled)[1], entries[is_filled]
+    columns[present], values[present] = filled[1], entries[filled]
     rows = Rows(entries.diagonal().copy(), columns.T.copy(), (values if values.imag.any() else values.real).T.copy())
     with jax.ensure_compile_time_eval():
         return rows if entries is matrix else jax.device_put(rows)
