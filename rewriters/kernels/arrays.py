@@ -9,6 +9,10 @@ import numpy as np
 
 Array = Any
 
+# For more columns of a step's matrix product, BLAS starts threads.
+# On a busy machine these wait a hundred times as long as they work.
+COLUMNS = 128
+
 
 def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
@@ -30,8 +34,14 @@ def unfolded(table: Array) -> Array:
 
 
 def matmul(left: Array, right: Array) -> Array:
-    # By default a GPU would round the factors to about three digits.
-    return left @ right if library(right) is np else jnp.matmul(left, right, precision="highest")
+    if library(right) is not np:
+        # By default a GPU would round the factors to about three digits.
+        return jnp.matmul(left, right, precision="highest")
+    if left.ndim == right.ndim == 2 and right.shape[1] % COLUMNS == 0 and left.size <= 32 * 32:
+        pieces = right.reshape(len(right), -1, COLUMNS).swapaxes(0, 1)
+        product = np.empty((len(left), len(pieces), COLUMNS), np.result_type(left, right))
+        return np.matmul(left, pieces, out=product.swapaxes(0, 1)).swapaxes(0, 1).reshape(len(left), -1)
+    return left @ right
 
 
 def signs(bits: int, masks: Array, dtype: Any) -> Array:

@@ -17,7 +17,6 @@ import numpy as np
 from jax.extend import core
 
 from .arrays import Array, is_traced
-from .observables import String, expectations
 from .sources import Sources
 
 _GATHERING: contextvars.ContextVar[Any] = contextvars.ContextVar("the trace of a gathered function", default=None)
@@ -25,7 +24,7 @@ _GATHERING: contextvars.ContextVar[Any] = contextvars.ContextVar("the trace of a
 _PACK = core.Primitive("pack")
 _PACK.def_abstract_eval(lambda *items, dtype: jax.core.ShapedArray((sum(item.size for item in items),), dtype))
 _MEASURE = core.Primitive("measure")
-_MEASURE.def_abstract_eval(lambda state, string, dtype: jax.core.ShapedArray((), dtype))
+_MEASURE.def_abstract_eval(lambda array, together, string, dtype: jax.core.ShapedArray((), dtype))
 
 
 class _Call(core.Primitive):  # type: ignore[misc]
@@ -58,10 +57,11 @@ def pack(items: Sequence[Array], dtype: str, gather: bool) -> Array:
     return jnp.concatenate([item.ravel().astype(dtype) for item in items])
 
 
-def measure(state: Array, string: String, dtype: str) -> Array:
-    if is_traced(state) and _is_gathering():
-        return _MEASURE.bind(state, string=string, dtype=np.dtype(dtype))
-    return expectations(state, [string]).astype(dtype).reshape(())
+def measure(together: Callable[[Array, Any], Array], array: Array, string: Any, dtype: str) -> Array:
+    """`together(array, strings)` for one string. A gathered function makes one such call for all."""
+    if is_traced(array) and _is_gathering():
+        return _MEASURE.bind(array, together=together, string=string, dtype=np.dtype(dtype))
+    return together(array, [string]).astype(dtype).reshape(())
 
 
 def _calling(equation: Any, function: Callable[..., Sequence[Array]], **fields: Any) -> Any:
@@ -82,21 +82,21 @@ def _needed(jaxpr: Any) -> list[Any]:
     return kept[::-1]
 
 
-def _measure_all(strings: list[String], dtype: Any, state: Array) -> Sequence[Array]:
-    return list(jnp.unstack(expectations(state, strings).astype(dtype)))
+def _measure_all(params: Any, strings: list[Any], array: Array) -> Sequence[Array]:
+    return list(jnp.unstack(params["together"](array, strings).astype(params["dtype"])))
 
 
 def _with_joint_measurements(equations: list[Any]) -> list[Any]:
-    by_state = defaultdict(list)
+    by_array = defaultdict(list)
     for equation in equations:
         if equation.primitive is _MEASURE:
-            by_state[equation.invars[0]].append(equation)
+            by_array[equation.invars[0], equation.params["together"]].append(equation)
     merged = []
     for equation in equations:
         if equation.primitive is not _MEASURE:
             merged.append(equation)
-        elif group := by_state.pop(equation.invars[0], None):
-            function = functools.partial(_measure_all, [x.params["string"] for x in group], equation.params["dtype"])
+        elif group := by_array.pop((equation.invars[0], equation.params["together"]), None):
+            function = functools.partial(_measure_all, equation.params, [x.params["string"] for x in group])
             merged.append(_calling(equation, function, outvars=[x.outvars[0] for x in group]))
     return merged
 

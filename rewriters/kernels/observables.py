@@ -83,3 +83,13 @@ _compiled = jax.jit(_expectations)
 def expectations(state: Array, strings: Sequence[String]) -> Array:
     table = _table(tuple(strings))
     return _overlaps(state, state, table) if library(state) is np else _compiled(state, table)
+
+
+def of_matrices(state: Array, factors: Sequence[tuple[Array, tuple[int, ...]]]) -> Array:
+    """The expectation of a product of matrices on distinct qubits, in a complex state of NumPy's."""
+    ket = state.reshape([2] * (state.size.bit_length() - 1))
+    for matrix, qubits in factors:
+        front = np.moveaxis(ket, qubits, range(len(qubits)))
+        square = np.asarray(matrix).astype(state.dtype).reshape(1 << len(qubits), -1)
+        ket = np.moveaxis((square @ front.reshape(len(square), -1)).reshape(ket.shape), range(len(qubits)), qubits)
+    return np.asarray((state.conj() * ket.ravel()).sum())

@@ -1,0 +1,68 @@
+"""Runs some of the operations of a tape as a circuit of their own."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorcircuit as tc
+
+from .arrays import Array
+from .circuit import CompiledCircuit
+from .gather import pack
+from .passes import Passes
+from .tape import Op, Tape
+
+
+class Shape(NamedTuple):
+    """It holds no numbers, so it is equal for equal gates on other qubits or at a later time."""
+
+    qubits: int
+    ops: tuple[Op, ...]
+    exponents: tuple[Any, ...]
+    unitary: bool
+
+
+class Excerpt(NamedTuple):
+    shape: Shape
+    angles: Array  # indices into those of the whole tape
+    entries: Array
+
+
+def numbers_of(tape: Tape, passes: Passes) -> tuple[Array, Array]:
+    """The angles and the entries."""
+    dtype = tc.dtypestr if tape.angles.is_complex else tc.rdtypestr
+    return pack(tape.angles.items, dtype, passes.gather), pack(tape.entries.items, tc.dtypestr, passes.gather)
+
+
+def excerpt_of(ops: Iterable[Op], exponents: Sequence[Any], qubits: Sequence[int], unitary: bool) -> Excerpt:
+    """The qubits and the slots are numbered anew. Slot 0 is the tape's own."""
+    place = {qubit: at for at, qubit in enumerate(qubits)}
+    angles: list[int] = []
+    entries: list[int] = []
+    renumbered, terms = [], list[Any]()
+    for op in ops:
+        if op.exponential:
+            slot = len(terms)
+            terms.append(tuple(enumerate((term[1] for term in exponents[op.slot]), start=len(angles) + 1)))
+            angles += [term[0] for term in exponents[op.slot]]
+        elif op.form is None:
+            slot = len(entries) + 1
+            entries += range(op.slot, op.slot + 4 ** len(op.qubits))
+        elif slot := op.slot:
+            angles.append(slot)
+            slot = len(angles)
+        controls = tuple((place[qubit], value) for qubit, value in op.controls)
+        renumbered.append(op._replace(qubits=tuple(place[qubit] for qubit in op.qubits), slot=slot, controls=controls))
+    shape = Shape(len(qubits), tuple(renumbered), tuple(terms), unitary)
+    return Excerpt(shape, np.array(angles, "int32"), np.array(entries, "int32"))
+
+
+def circuit_of(shape: Shape, angles: Array, entries: Array, passes: Passes, inputs: Array | None = None) -> Any:
+    """Good only for its final state, since it has no calls that TensorCircuit could replay."""
+    circuit = CompiledCircuit(shape.qubits, inputs)
+    circuit._passes, tape = passes, circuit._tape
+    tape.ops, tape.exponents, tape.unitary = list(shape.ops), list(shape.exponents), shape.unitary
+    for pool, numbers in ((tape.angles, angles), (tape.entries, entries)):
+        if numbers.size:
+            pool.add(numbers)
+    return circuit
