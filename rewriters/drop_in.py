@@ -1,0 +1,110 @@
+"""Puts one of the kernels' circuits in the place of `tc.Circuit`."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ..probes.harness.records import CallFacts
+from .effects import side_effect
+from .evidence import Evidence, Stake
+from .patch import Patch
+from .program import Function, Program, last_name, walk
+from .source import Edit
+
+# The same limit as in kernels/circuit.py, which this process must not import.
+MOST_QUBITS = 26
+# The shares of the circuits' staging and steady time that compiling them saves, and of the peak memory.
+COMPILED_SHARES = 0.95, 0.8, 0.6
+
+_STOCK = ("tensorcircuit.Circuit", "tensorcircuit.circuit.Circuit")
+_OPERATORS = re.compile(r"tensorcircuit\..*\.(operator|sparse)_expectation")
+_FORWARD_MODE = frozenset("jvp jacfwd hessian linearize qng qng2 dynamics_matrix forward_mode".split())
+
+
+def stock_circuits(program: Program) -> list[ast.Call]:
+    return [call for call in program.own(ast.Call) if program.qualified(call.func) in _STOCK]
+
+
+def compiled_circuits(program: Program) -> list[ast.Call]:
+    return [call for call in program.own(ast.Call) if program.qualified(call.func).endswith(".CompiledCircuit")]
+
+
+def width_of(facts: CallFacts) -> int:
+    """Of the circuit that a call is a method of, or is given; 0 unless that is a circuit of pure states."""
+    kinds = [facts.receiver, *(argument.kind for argument in facts.arguments.values())]
+    found = (re.fullmatch(r"(Compiled|Cone|Carried)?Circuit (\d+)", kind.detail) for kind in kinds if kind)
+    return max((int(match[2]) for match in found if match), default=0)
+
+
+def circuit_calls(evidence: Evidence) -> list[CallFacts]:
+    """The innermost calls that build or read such a circuit, so that no second is counted twice."""
+    calls = [facts for facts in evidence.record.calls if facts.gates or width_of(facts)]
+    outer = {site for facts in calls for site in facts.callers if site != facts.site}
+    return [facts for facts in calls if facts.site not in outer]
+
+
+def circuit_cost(evidence: Evidence) -> Stake:
+    return evidence.cost_behind(circuit_calls(evidence))
+
+
+def can_record(evidence: Evidence) -> bool:
+    return evidence.record.circuits.backend in ("jax", "numpy") and evidence.record.circuits.gates > 0
+
+
+def _owners(evidence: Evidence, node: ast.AST, seen: set[ast.AST]) -> Iterator[Function]:
+    """The innermost functions around a circuit that return numbers, and let nothing else out."""
+    program = evidence.program
+    function = program.function_of(node)
+    if isinstance(function, ast.Module) or function in seen or not evidence.calls_in(function):
+        return
+    seen.add(function)
+    named = [call for call in program.own(ast.Call) if last_name(call.func) == getattr(function, "name", None)]
+    uses = {call: facts for call in named if (facts := evidence.call(call))}
+    if not all(facts.numeric_result for facts in uses.values()):
+        for call in uses:
+            yield from _owners(evidence, call, seen)
+    elif isinstance(function, ast.Lambda) or any(x.value for x in walk(function, ast.Return)):
+        variables = evidence.variables
+        if not (side_effect(variables, [function]) or variables.changed_by_calling(function)):
+            yield function
+
+
+def _gather(patch: Patch, function: Function) -> None:
+    name, source = patch.kernel("gather", "gathered"), patch.source
+    start, stop = source.start(function), source.stop(function)
+    if isinstance(function, ast.Lambda):
+        patch.edits += [Edit(start, start, f"{name}("), Edit(stop, stop, ")")]
+    else:
+        patch.edits.append(Edit(start, start, f"@{name}\n{source.indentation(function)}"))
+
+
+def add_keyword(patch: Patch, call: ast.Call, text: str) -> None:
+    stop = max([*map(patch.source.stop, call.args), *map(patch.source.stop, call.keywords)], default=0)
+    # Not after the last argument itself, which may stand in brackets of its own.
+    closing = patch.source.stop(call) - 1
+    has_comma = not stop or "," in re.sub(r"#.*", "", patch.source.text[stop:closing])
+    patch.edits.append(Edit(closing, closing, text if has_comma else f", {text}"))
+
+
+def switched(evidence: Evidence, file: str, name: str, comment: str) -> Patch:
+    """Every circuit becomes that class of that kernel, be it TensorCircuit's or already compiled."""
+    program = evidence.program
+    stock, compiled, seen = stock_circuits(program), compiled_circuits(program), set[ast.AST]()
+    owners = [function for call in stock for function in _owners(evidence, call, seen) if evidence.on_jax]
+    operators = [call for call in program.own(ast.Call) if _OPERATORS.fullmatch(program.qualified(call.func))]
+    words = program.names.union(node.attr for node in walk(program.tree, ast.Attribute))
+    patch = Patch(program, min([*stock, *compiled, *owners, *operators], key=lambda node: node.lineno))
+    for call in stock + compiled:
+        patch.replace(call.func, patch.kernel(file, name))
+    for call in stock if words & _FORWARD_MODE else []:
+        add_keyword(patch, call, 'without="memory"')
+    for function in owners:
+        _gather(patch, function)
+    for call in operators if evidence.on_jax else []:
+        patch.replace(call.func, patch.kernel("operators", "adjoint_expectation"))
+    for statement in walk(program.tree, ast.ImportFrom) if name != "CompiledCircuit" else []:
+        uses = [x for x in walk(program.tree, ast.Name) if program.qualified(x).endswith(".CompiledCircuit")]
+        if [alias.name for alias in statement.names] == ["CompiledCircuit"] and len(uses) == len(compiled):
+            patch.replace_statement(statement, "")
+    patch.insert_before(program.statement_of((stock or compiled)[0]), comment)
+    return patch

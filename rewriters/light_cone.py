@@ -1,0 +1,130 @@
+"""A local observable is measured on the qubits of its light cone, and not on the full state.
+
+The `pruned` variant uses `ConeCircuit`, a compiled circuit (docs/compiler.md) of any width that drops
+every gate which cancels against its adjoint. It knows which gates commute, so a staircase of CZ or
+rzz gates widens a cone by one qubit. It checks while it runs that the gates are unitary, and takes
+all qubits if they may not be: for a complex angle, a traced matrix, a channel, or `inputs=`.
+
+The `flag` variant passes `enable_lightcone=True`, which works on every back end, knows no commuting
+gates, and checks nothing. So it is offered only where the source shows that all gates are unitary.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ..probes.harness.records import CallFacts
+from . import drop_in
+from .drop_in import COMPILED_SHARES, MOST_QUBITS, compiled_circuits, stock_circuits
+from .evidence import Evidence
+from .patch import Declined, Patch
+from .program import Program, has_plain_arguments, is_call_of, last_name, walk
+from .rule import Proposal, Rule
+
+# An observable on a few neighbours has a cone this much wider than that of one qubit.
+SPREAD = 2
+# A smaller state costs less than the bookkeeping for several cones.
+FEWEST_QUBITS = 14
+# The flag contracts, and searches a path, anew for each observable.
+FLAG_SHARE = 0.5
+
+_MEASUREMENTS = ("expectation", "expectation_ps")
+_TEMPLATES = ("heisenberg_measurements", "spin_glass_measurements")
+_MATH = ("numpy.", "math.", "jax.numpy.")
+# Methods that may add a gate which is not unitary, and the option that truncates one.
+_DOUBTFUL = re.compile(
+    r"any|unitary|exp1?|mpo|diagonal|multicontrol|apply.*|.*kraus.*|.*damping|depolarizing.*|reset|thermal.*|"
+    r"cond.*|select_gate|post_?select.*|mid_measure.*|.*_qir|from_.*|split|.*noise.*|DMCircuit.*|MPSCircuit",
+    re.IGNORECASE,
+)
+
+
+def _measurements(program: Program) -> list[ast.Call]:
+    methods = [call for call in program.own(ast.Call) if is_call_of(call, *_MEASUREMENTS)]
+    return [call for call in methods if isinstance(call.func, ast.Attribute) and not program.qualified(call.func)]
+
+
+def _unflagged(program: Program) -> list[ast.Call]:
+    calls = filter(has_plain_arguments, _measurements(program))
+    return [call for call in calls if all(keyword.arg != "enable_lightcone" for keyword in call.keywords)]
+
+
+def _local(program: Program) -> list[ast.Call]:
+    return _measurements(program) + [call for call in program.own(ast.Call) if is_call_of(call, *_TEMPLATES)]
+
+
+def find(program: Program) -> list[ast.Call]:
+    """The first measurement, since the others change with it."""
+    return _local(program)[:1] if stock_circuits(program) or compiled_circuits(program) else []
+
+
+def _saved(cone: int, qubits: int) -> float:
+    """The share of the work on the full state that goes, with about one observable for each qubit."""
+    return max(0.0, 1 - qubits * 2.0 ** min(0, cone + SPREAD - qubits))
+
+
+def _has_complex_angle(facts: CallFacts) -> bool:
+    angles = [argument for name, argument in facts.arguments.items() if name in ("theta", "alpha", "phi", "lbd")]
+    return any("complex" in angle.kind.detail for angle in angles)
+
+
+def _looks_unitary(evidence: Evidence) -> bool:
+    """By the source, where branches that did not run count too. All gates must come from this file."""
+    program, name = evidence.program, evidence.program.candidate.script.name
+    words = [
+        last_name(call.func) for call in program.own(ast.Call) if not program.qualified(call.func).startswith(_MATH)
+    ]
+    words += [keyword.arg or "" for keyword in walk(program.tree, ast.keyword)]
+    builders = [facts for facts in drop_in.circuit_calls(evidence) if facts.gates]
+    return (
+        all(facts.site.file == name and facts.receiver for facts in builders)
+        and not any(map(_DOUBTFUL.fullmatch, words))
+        and not any(isinstance(constant.value, complex) for constant in program.own(ast.Constant))
+        and not any(is_call_of(call, "complex", "getattr") for call in program.own(ast.Call))
+    )
+
+
+def _flagged(first: ast.Call, evidence: Evidence, comment: str) -> Patch:
+    patch = Patch(evidence.program, first)
+    for call in _unflagged(evidence.program):
+        facts = evidence.call(call)
+        if facts and facts.receiver and drop_in.width_of(facts):
+            drop_in.add_keyword(patch, call, "enable_lightcone=True")
+    if patch.edits:
+        patch.insert_before(evidence.program.statement_of(first), comment)
+    return patch
+
+
+def rewrite(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
+    program, circuits = evidence.program, evidence.record.circuits
+    measured = [facts for facts in map(evidence.call, _local(program)) if facts]
+    qubits = max(map(drop_in.width_of, measured), default=0)
+    if qubits < FEWEST_QUBITS or not (saved := _saved(circuits.widest_cone, qubits)):
+        return
+    if any(map(_has_complex_angle, evidence.record.calls)):
+        raise Declined("the observables are local, but an angle is complex, so its gate may not be unitary")
+    builders = [facts for facts in drop_in.circuit_calls(evidence) if facts.gates]
+    cost = evidence.cost_behind(measured + builders)
+    if drop_in.can_record(evidence) and circuits.widest_cone + SPREAD <= MOST_QUBITS:
+        comment = "# Each observable is measured on the qubits of its light cone alone."
+        patch = drop_in.switched(evidence, "cone", "ConeCircuit", comment)
+        staging, steady, _ = COMPILED_SHARES if stock_circuits(program) else (0, 0, 0)
+        stake = cost.times(staging, steady + (1 - steady) * saved, saved)
+        yield Proposal.of(patch, first, "the circuit is pruned to each light cone", comment, stake, "pruned")
+    # Without commuting gates, a cone may widen by two qubits with each layer; half the layers have no such gate.
+    saved = FLAG_SHARE * _saved(max(circuits.widest_cone, circuits.depth), qubits)
+    if saved and not compiled_circuits(program) and _looks_unitary(evidence):
+        comment = "# Gates outside the light cone of the observable cancel."
+        if (patch := _flagged(first, evidence, comment)).edits:
+            yield Proposal.of(patch, first, "light cones are enabled", comment, cost.times(0, saved, saved), "flag")
+
+
+RULE = Rule(
+    name="light_cone",
+    summary="Measure a local observable on its light cone instead of the full state.",
+    tradeoff="Each observable is computed on its own, and the pruned variant carries a folder of kernels.",
+    find=find,
+    rewrite=rewrite,
+    followers=("no_compile",),
+    needs_jax=False,
+)
