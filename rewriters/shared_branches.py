@@ -110,7 +110,9 @@ def rewrite(first: ast.expr, evidence: Evidence) -> list[Proposal]:
             stake += cost(facts).times(0, SAVED_SHARE)
     _wait_for_any_array(patch)
     comment = "# Trajectories that pick the same Kraus operators are computed once."
-    patch.insert_before(program.statement_of(next(iter(uses))), comment)
+    statement = program.statement_of(next(iter(uses)))
+    start = patch.source.span(statement)[0]
+    patch.edits.append(Edit(start, start, f"{patch.source.indentation(statement)}{comment}\n"))
     return [Proposal.of(patch, first, "equal trajectories are computed once", comment, stake)]
 
 

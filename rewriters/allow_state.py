@@ -1,0 +1,77 @@
+"""`sample` draws from the full state, or qubit by qubit without it. It needs `--allow resampling`.
+
+With `allow_state=True`, all shots are one search in the cumulated probabilities. Without, each qubit
+of each shot is a contraction, which pays only for a few shots of a circuit that is wide and shallow.
+The two use their random numbers differently, so the samples change and their distribution does not.
+"""
+
+import ast
+
+from .dense_states import SAVED_SHARE, networks_pay, stake_of, width_of
+from .evidence import Evidence
+from .full_state import MOST_QUBITS, set_flag
+from .patch import Declined, Patch
+from .program import Program, arguments_of, has_plain_arguments, is_call_of
+from .rule import Proposal, Rule
+
+# The profile does not have the size of a batch that is not written at the call.
+USUAL_BATCH = 1024
+
+_PARAMETERS = ("batch", "allow_state", "readout_error", "format", "random_generator", "status", "jittable")
+_SELECTING = ("post_select", "post_selection", "mid_measure", "mid_measurement")
+
+
+def _given(call: ast.Call) -> dict[str, ast.expr]:
+    named = {_PARAMETERS[int(key)] if key.isdigit() else key.rstrip("_"): x for key, x in arguments_of(call).items()}
+    return {key: x for key, x in named.items() if key == "allow_state" or ast.unparse(x) != "None"}
+
+
+def find(program: Program) -> list[ast.Call]:
+    calls = [x for x in program.own(ast.Call) if is_call_of(x, "sample") and isinstance(x.func, ast.Attribute)]
+    calls = [x for x in calls if has_plain_arguments(x) and len(x.args) <= len(_PARAMETERS)]
+    calls = [x for x in calls if not program.qualified(x.func) and _given(x).keys() <= set(_PARAMETERS)]
+    return [x for x in calls if isinstance(_given(x).get("allow_state"), ast.Constant | None)]
+
+
+def _shots(evidence: Evidence, batch: ast.expr | None) -> int:
+    variable = evidence.variables.of(batch) if isinstance(batch, ast.Name) else None
+    if variable and len(bindings := evidence.variables.bindings[variable]) == 1:
+        batch = getattr(evidence.program.parents[bindings[0]], "value", batch)
+    shots = getattr(batch, "value", None) if batch else 1
+    return shots if isinstance(shots, int) else USUAL_BATCH
+
+
+def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
+    program, given, facts = evidence.program, _given(call), evidence.call(call)
+    qubits = width_of(evidence, call, "Circuit", "CompiledCircuit")
+    before = getattr(given.get("allow_state"), "value", False)
+    is_plain = bool(width_of(evidence, call, "Circuit"))
+    wanted = not (is_plain and networks_pay(evidence, qubits, qubits * _shots(evidence, given.get("batch"))))
+    if not (facts and qubits) or wanted == bool(before) or (wanted and qubits > MOST_QUBITS):
+        return []
+    if "status" in given:
+        raise Declined("the other way of sampling needs a `status` of another shape")
+    if "readout_error" in given:
+        raise Declined("`readout_error` acts only with allow_state=True")
+    if "format" not in given:
+        raise Declined("without a `format`, one way of sampling gives floats and the other integers")
+    if any(is_call_of(x, *_SELECTING) for x in program.own(ast.Call)):
+        raise Declined("only allow_state=True normalizes a state after post-selection")
+    patch = Patch(program, call)
+    set_flag(patch, call, "allow_state", wanted, given.get("allow_state"))
+    change = f"the shots are drawn {'from' if wanted else 'without'} the full state"
+    comment = f"# Other samples of the same distribution: {change}."
+    patch.insert_before(program.statement_of(call), comment)
+    behind = evidence.cost_behind([facts]).times(SAVED_SHARE, SAVED_SHARE)
+    return [Proposal.of(patch, call, change, comment, behind if wanted else stake_of(evidence, [call], qubits))]
+
+
+RULE = Rule(
+    name="allow_state",
+    summary="Sample from the full state, or without it, with --allow resampling.",
+    tradeoff="The samples change. The state takes memory; without it, every shot is slow.",
+    find=find,
+    rewrite=rewrite,
+    needs_jax=False,
+    allowance="resampling",
+)

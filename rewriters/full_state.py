@@ -1,0 +1,99 @@
+"""Expectation values are contracted without the full state (`reuse=False`), or from it again.
+
+By default TensorCircuit computes the state once, and takes each expectation from that. For a few
+observables of a wide and shallow circuit, a network for each is far smaller. For many observables
+or a deep circuit it is the other way round, and `reuse=False` is taken out.
+"""
+
+import ast
+import re
+
+from .dense_states import SAVED_SHARE, networks_pay, repetitions, stake_of, width_of
+from .evidence import Evidence
+from .patch import Declined, Patch
+from .program import Program, arguments_of, is_call_of, walk
+from .rule import Proposal, Rule
+from .source import Edit
+
+# A larger state takes gigabytes.
+MOST_QUBITS = 26
+
+
+def _receiver(call: ast.Call) -> ast.expr:
+    return call.func.value if isinstance(call.func, ast.Attribute) else call.func
+
+
+def _reuse(call: ast.Call) -> ast.expr | None:
+    return arguments_of(call).get("reuse")
+
+
+def _is_term(program: Program, call: ast.Call) -> bool:
+    is_method = isinstance(call.func, ast.Attribute) and not program.qualified(call.func)
+    is_plain = all(keyword.arg in ("x", "y", "z", "ps", "reuse") for keyword in call.keywords)
+    is_written = isinstance(_reuse(call), ast.Constant | None) and bool(call.args or call.keywords)
+    return is_method and is_plain and is_written and is_call_of(call, "expectation", "expectation_ps")
+
+
+def _terms(program: Program, first: ast.Call) -> list[ast.Call]:
+    function, circuit = program.function_of(first), ast.dump(_receiver(first))
+    calls = [x for x in walk(function, ast.Call) if _is_term(program, x) and program.function_of(x) is function]
+    return [call for call in calls if ast.dump(_receiver(call)) == circuit]
+
+
+def find(program: Program) -> list[ast.Call]:
+    """The first expectation of each circuit."""
+    return [call for call in program.own(ast.Call) if _is_term(program, call) and _terms(program, call)[0] is call]
+
+
+def _keeps_state(call: ast.Call) -> bool:
+    return bool(getattr(_reuse(call), "value", True))
+
+
+def set_flag(patch: Patch, call: ast.Call, name: str, value: bool, given: ast.expr | None) -> None:
+    """In the place of the value that a call is given, or else after its other arguments."""
+    if given:
+        patch.replace(given, str(value))
+    else:
+        stop, closing = max(map(patch.source.stop, arguments_of(call).values())), patch.source.stop(call) - 1
+        has_comma = "," in re.sub(r"#.*", "", patch.source.text[stop:closing])
+        patch.edits.append(Edit(closing, closing, f"{'' if has_comma else ', '}{name}={value}"))
+
+
+def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
+    program, variables = evidence.program, evidence.variables
+    terms = [term for term in _terms(program, first) if width_of(evidence, term, "Circuit")]
+    if not terms:
+        return []
+    qubits, circuit = width_of(evidence, terms[0], "Circuit"), variables.of(_receiver(first))
+    made = variables.bindings.get(circuit, []) if circuit else [first]
+    count = sum(repetitions(evidence, term, made) for term in terms)
+    reuse = not networks_pay(evidence, qubits, count)
+    changing = [term for term in terms if _keeps_state(term) != reuse]
+    if not changing or (reuse and qubits > MOST_QUBITS):
+        return []
+    is_local = all(program.function_of(x) is program.function_of(first) and not isinstance(x, ast.arg) for x in made)
+    calls = [facts for term in changing if (facts := evidence.call(term))]
+    if reuse and not is_local and any(facts.direct_calls < facts.calls for facts in calls):
+        raise Declined("the circuit comes from elsewhere, and would keep a traced state")
+    patch = Patch(program, first)
+    for term in changing:
+        set_flag(patch, term, "reuse", reuse, _reuse(term))
+    if reuse:
+        change, comment = "the state is computed once", "# The state is computed once, for all expectations."
+        share = SAVED_SHARE * (1 - 1 / (2 * max(1, count)))  # each network holds the circuit twice
+        stake = evidence.cost_behind(calls).times(share, share)
+    else:
+        change, comment = "the state is not computed", "# Each expectation is contracted without the full state."
+        stake = stake_of(evidence, changing, qubits)
+    patch.insert_before(program.statement_of(changing[0]), comment)
+    return [Proposal.of(patch, first, change, comment, stake, f"reuse={reuse}")]
+
+
+RULE = Rule(
+    name="full_state",
+    summary="Take expectations from the full state, or contract each without it.",
+    tradeoff="The state takes memory; without it, each observable is a network to trace, compile and contract.",
+    find=find,
+    rewrite=rewrite,
+    needs_jax=False,
+)
