@@ -30,7 +30,7 @@ class Flag:
         return self.text.lstrip("-").partition("=")[0]
 
 
-# The figures of the first two are in docs/xla.md. The others are guesses, which only decide on a trial.
+# The first two save what docs/xla.md has measured, and slow by more, to be safe. The others are guesses.
 NO_FUSION = Flag("no fusion", "--xla_disable_hlo_passes=fusion", "compile without fusing operations", 0.5, 1.5)
 LEVEL_ZERO = Flag("level 0", "--xla_backend_optimization_level=0", "compile without LLVM's optimizations", 0.25, 1.0)
 NO_AUTOTUNING = Flag("no autotuning", "--xla_gpu_autotune_level=0", "compile without trying out GPU kernels", 0.4, 0.3)
