@@ -31,6 +31,8 @@ class Source:
         self.text = content.decode(self.encoding)
         self.lines = io.StringIO(self.text, newline="").readlines()
         self.starts = [0, *itertools.accumulate(map(len, self.lines))]
+        # Nothing may go above the lines that name the interpreter and the encoding.
+        self.header = sum(bool(re.match(r"#!|#.*coding[:=]", line)) for line in self.lines[:2])
         newline = re.search(r"\r\n?|\n", self.text)
         self.newline = newline[0] if newline else "\n"
 
@@ -64,7 +66,7 @@ class Source:
     def span(self, statement: ast.stmt) -> tuple[int, int]:
         """Its whole lines, with its decorators and the comments right above it."""
         line = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
-        while line > 1 and self.lines[line - 2].startswith(self.indentation(statement) + "#"):
+        while line > self.header + 1 and self.lines[line - 2].startswith(self.indentation(statement) + "#"):
             line -= 1
         return self.starts[line - 1], self.starts[statement.end_lineno or 0]
 

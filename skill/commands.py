@@ -24,6 +24,7 @@ from .report import render
 from .results import Advice, Comparison, Optimization, ProfileResult
 from .scaling import SCALABLE_DEADLINE_SHARE, Refused, Scaling
 from .search import Search
+from .xla import XlaFindings, examine
 
 StrPath = str | os.PathLike[str]
 Progress = Callable[[str], None]
@@ -67,9 +68,11 @@ def profile(
     original = Candidate.read(Path(script))
     with Runner.open(args, budget, allow_network) as runner:
         version = _observed(runner, original, progress, deadline_share=1.0)
+        findings = examine(runner, version, version, None, progress)
     leads = [lead for lead in survey(version, RULES, Goal())[0] if lead.share >= LEAST_SHARE]
     hypotheses = [hypothesis_of(lead, original, original) for lead in leads]
-    return ProfileResult(str(script), diagnose(version.trial, max_memory), hypotheses, _advice(version, RULES, Goal()))
+    advice = _advice(version, RULES, Goal())
+    return ProfileResult(str(script), diagnose(version.trial, max_memory), hypotheses, advice, findings)
 
 
 def compare(
@@ -145,6 +148,9 @@ def optimize(
         verification = _final_verification(search) if first is written else _at_real_size(search, scaling, written)
         delivered = search.delivered if search.kept else None
         comparison = Comparison.of(verification, search.measurement, search.note)
+        findings = XlaFindings(skipped={"all": "the search ran at a smaller size"})
+        if first is written:
+            findings = examine(runner, first, search.best if delivered else first, search.judge.stopwatch, progress)
         result = Optimization(
             **vars(dataclasses.replace(comparison, projected=comparison.projected or first is not written)),
             script=str(script),
@@ -158,6 +164,7 @@ def optimize(
             advice=_advice(first, rules, goal),
             environment=environment.describe(first.trial.record.devices),
             rival=search.rival,
+            xla=findings,
             size=search.best.trial.record.size if delivered else None,
             sizes=scaling.checks if delivered else [],
         )

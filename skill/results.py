@@ -7,6 +7,7 @@ from ..probes.diagnosis import Profile
 from ..probes.harness.records import ProgramSize
 from ..probes.timing import Measurement, Timing
 from ..probes.verification import Verdict, Verification
+from .xla import XlaFindings
 
 Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld"]
 
@@ -68,6 +69,7 @@ class ProfileResult:
     profile: Profile
     hypotheses: list[Hypothesis]
     advice: list[Advice]
+    xla: XlaFindings = field(default_factory=XlaFindings)
 
 
 @dataclass(frozen=True)
@@ -107,5 +109,6 @@ class Optimization(Comparison):
     advice: list[Advice] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     rival: Rival | None = None
+    xla: XlaFindings = field(default_factory=XlaFindings)
     size: ProgramSize | None = None  # of the optimized script; the profile has the original's
     sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second

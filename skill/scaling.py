@@ -92,7 +92,8 @@ class Scaling:
         """The best version at the real size, once it has passed at a second size and has run at the real one."""
         second, searched = self.rungs[-2:]
         real = searched.size.moved(best.candidate, searched.size.real)
-        self.runner.budget, self.runner.reserve = self.budget, 0
+        self.runner.budget /= 1 - RESERVED_SHARE
+        self.runner.reserve = 0
         try:
             self._check(second, searched.size.moved(best.candidate, second.size), judge, allowance)
             self.checks.append(SizeCheck(str(searched.size), True, measured.before, measured.after))

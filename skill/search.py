@@ -51,7 +51,7 @@ class Search:
         except BudgetSpent:
             self.note = "The budget ended before the last confirmation. Raise --budget for more."
         except KeyboardInterrupt:
-            self.note = "The search was interrupted."
+            self.note, self.runner.budget = "The search was interrupted.", 0.0
 
     def _climb(self) -> None:
         while lead := self.agenda.next(self.best):

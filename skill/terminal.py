@@ -10,7 +10,7 @@ from rich.table import Table
 
 from ..probes.diagnosis import Profile
 from ..rewriters.rule import Rule
-from . import wording
+from . import wording, xla
 from .results import Comparison, Optimization, ProfileResult
 
 MOST_CHANGES = 8
@@ -54,6 +54,8 @@ def show_comparison(result: Comparison) -> None:
         kept = [attempt.hypothesis for attempt in result.attempts if attempt.outcome == "kept" and result.optimized]
         for hypothesis in kept[:MOST_CHANGES]:
             console.print(f"  line {hypothesis.line}: {hypothesis.change}")
+        for sentence in xla.summary(result.xla):
+            console.print(sentence)
         console.print("Wrote " + " and ".join(filter(None, [result.optimized, result.report])))
 
 
@@ -80,6 +82,8 @@ def show_profile(result: ProfileResult) -> None:
     for call in profile.functions:
         if call.recompilations:
             console.print(f"{call.name} was compiled again {call.recompilations} times: {'; '.join(call.causes)}.")
+    for sentence in xla.summary(result.xla):
+        console.print(sentence)
     for hypothesis in result.hypotheses[:MOST_CHANGES]:
         console.print(f"Worth trying at line {hypothesis.line}, {hypothesis.rule}: {hypothesis.change}")
 

@@ -155,6 +155,8 @@ class Trial:
         calls, record.jits = hooks.calls.report()
         record.calls = [dataclasses.replace(facts) for facts in calls]
         record.circuits = dataclasses.replace(hooks.circuits.facts)
+        if not record.circuits.dtype and "tensorcircuit" in sys.modules:  # work without gates
+            record.circuits.dtype = getattr(sys.modules["tensorcircuit"], "dtypestr", "")
         record.circuits.single_precision |= record.circuits.dtype != "complex128"
         record.modules = list(usercode.loaded.values())
 
