@@ -1,0 +1,207 @@
+"""The circuit functions of a NumPy, TensorFlow or PyTorch script are compiled by JAX.
+
+A script that needs nothing else of TensorFlow or PyTorch just sets the other back end. In any other,
+only the circuit functions move: they take and return the script's own tensors, so its optimizer, its
+random stream and its item assignments stay as they are. On NumPy, a function has to run often enough
+to repay its compilation.
+"""
+
+import ast
+import contextlib
+from collections.abc import Iterator
+
+from ..probes.harness.records import STAGING_PHASES
+from .backend_move import Move, uses_of
+from .backend_names import PACKAGES, builds_circuit, differentiates, method_of, settings, transform_of, transformed
+from .effects import draws
+from .evidence import Evidence, Stake, cost
+from .patch import Declined, Patch
+from .placement import home
+from .program import Program, is_call_of, last_name, position, walk
+from .rule import Proposal, Rule
+from .source import Edit
+
+# Compiling a gate takes as long as applying it about this many times without jit.
+FEWEST_CALLS = 20
+# What JAX saves of TensorFlow's tracing, once the circuit is compiled too, and of any back end's running time.
+STAGING_SHARE, STEADY_SHARE = 0.6, 0.85
+
+_BRIDGES = ("torch_interface", "TorchLayer", "QuantumNet", "scipy_interface", "scipy_optimize_interface")
+_TORCH_ONLY = frozenset("backward clone cpu detach grad requires_grad requires_grad_ to unsqueeze view".split())
+
+
+def find(program: Program) -> list[ast.Call]:
+    """The one line that sets a back end other than JAX, or else the first circuit."""
+    chosen = settings(program)
+    if len(chosen) > 1 or "on_jax" in program.names:  # the script compares back ends, or has moved
+        return []
+    if chosen:
+        return [x for x in chosen if is_call_of(x, "set_backend") and "'jax'" not in ast.unparse(x)]
+    return [x for x in program.own(ast.Call) if program.qualified(x.func).endswith("Circuit")][:1]
+
+
+def needs_framework(evidence: Evidence) -> bool:
+    program, variables, name = evidence.program, evidence.variables, evidence.record.circuits.backend
+    if name not in PACKAGES or len(evidence.record.modules) > 1:
+        return True
+    words = {node.attr for node in program.own(ast.Attribute) if not method_of(variables, node)}
+    changes_in_place = any(isinstance(x.ctx, ast.Store) for x in program.own(ast.Subscript))
+    return (
+        any(x.partition(".")[0] in PACKAGES[name] for x in program.imports.values())
+        or any(draws(program, x) and _is_back_ends(evidence, x) for x in program.own(ast.Call))
+        or any(method_of(variables, x).startswith(("optimizer", "stateful_")) for x in program.own(ast.Attribute))
+        or bool(words & {"keras", "KerasLayer"})
+        or (name == "pytorch" and (changes_in_place or bool(words & _TORCH_ONLY)))
+    )
+
+
+def _is_back_ends(evidence: Evidence, draw: ast.Call) -> bool:
+    return bool(method_of(evidence.variables, draw.func) or evidence.call(draw))
+
+
+def _switch(setting: ast.Call, evidence: Evidence) -> Proposal:
+    program = evidence.program
+    bridged = [x.args[0] for x in program.own(ast.Call) if is_call_of(x, *_BRIDGES) and x.args]
+    move = Move(evidence, [*_outermost(evidence), *bridged])
+    declared = any(keyword.arg == "static_argnums" for keyword in walk(move.trees, ast.keyword))
+    if not declared and any(not x.kind.traceable for facts in move.uses.values() for x in facts.arguments.values()):
+        raise Declined("JAX has to be told which arguments are static")
+    patch = Patch(program, setting)
+    patch.replace(setting, f'{program.source.code(setting.func)}("jax")')
+    for call in program.own(ast.Call):
+        owner = getattr(call.func, "value", None)
+        # After `detach` or `cpu` it is PyTorch's tensor, from behind an interface.
+        if is_call_of(call, "numpy") and owner and not call.args and not is_call_of(owner, "detach", "cpu"):
+            start = program.source.start(call)
+            dot = program.source.text.rindex(".", start, program.source.stop(call.func))
+            patch.edits += [Edit(start, start, f"{patch.module('tensorcircuit')}.backend.numpy(")]
+            patch.edits += [Edit(dot, program.source.stop(call), ")")]
+    if any(
+        move.tracers.holds(x) and program.qualified(x.func).startswith("numpy.") for x in walk(move.trees, ast.Call)
+    ):
+        raise Declined("a function of NumPy would meet a tracer")
+    comment = "# JAX compiles the circuits, and the script needs nothing else of its former back end."
+    patch.insert_before(program.statement_of(setting), comment)
+    phases = evidence.record.phases
+    whole = Stake(sum(phases.get(x, 0.0) for x in STAGING_PHASES), phases.get("steady execution", 0.0))
+    return Proposal.of(patch, setting, "the back end is JAX", comment, whole.times(STAGING_SHARE, STEADY_SHARE))
+
+
+def _outermost(evidence: Evidence) -> list[ast.AST]:
+    """The transforms that are applied outside any function that is itself transformed."""
+    found = transformed(evidence.variables)
+    trees = evidence.variables.reach(found)
+    return [x for x in found if not any(tree in evidence.program.ancestors(x) for tree in trees)]
+
+
+def _repays(evidence: Evidence, root: ast.AST) -> bool:
+    uses = uses_of(evidence, root).values()
+    calls = sum(facts.direct_calls for facts in uses)
+    return calls >= FEWEST_CALLS or any(facts.jitted for facts in uses) or (calls > 1 and evidence.record.cut)
+
+
+def _roots(evidence: Evidence) -> tuple[list[ast.AST], list[Declined]]:
+    """The transforms and the innermost plain functions that repay compiling; and why others have to stay."""
+    variables, transforms = evidence.variables, _outermost(evidence)
+    plain = [x for x in evidence.program.own(ast.FunctionDef) if x not in transforms and _repays(evidence, x)]
+    plain.sort(key=lambda function: len(variables.reach([function])))
+    unseen = [x for x in transforms if not uses_of(evidence, x) and evidence.record.circuits.backend != "numpy"]
+    roots, reasons = list[ast.AST](), dict[ast.AST, Declined]()
+    for root in [*(x for x in transforms if x in unseen or _repays(evidence, x)), *plain]:
+        is_covered = root in variables.reach(roots) or not set(roots).isdisjoint(variables.reach([root]))
+        if builds_circuit(variables, root) and not (root in plain and is_covered):
+            try:
+                Move(evidence, [root])
+                roots.append(root)
+            except Declined as declined:
+                reasons[root] = declined
+    # The old back end could neither trace nor differentiate a function that has moved.
+    moved = {*roots, *(x for x in variables.reach(roots) if x in transforms)}
+    while added := {x for x in transforms if x not in moved and not moved.isdisjoint(variables.reach([x]))}:
+        moved |= {x for x in variables.reach(added) if x in transforms}
+    left = [x for root, x in reasons.items() if moved.isdisjoint(variables.reach([root]))]
+    return sorted(moved, key=position), left
+
+
+def _on_jax(patch: Patch, evidence: Evidence, node: ast.expr) -> str:
+    """The same transforms from JAX, without their jit."""
+    transform = transform_of(evidence.variables, node)
+    if not isinstance(node, ast.Call) or not transform or is_call_of(node, "partial"):
+        return patch.source.code(node, patch.edits)
+    inner = _on_jax(patch, evidence, node.args[0])
+    others = [patch.source.code(x) for x in (*node.args[1:], *node.keywords)]
+    backend = f'{patch.module("tensorcircuit")}.get_backend("jax")'
+    return inner if transform == "jit" else f"{backend}.{transform}({', '.join([inner, *others])})"
+
+
+def _wrap(patch: Patch, evidence: Evidence, root: ast.AST) -> None:
+    program, variables, wrapper = evidence.program, evidence.variables, patch.kernel("on_jax", "on_jax")
+    if isinstance(root, ast.FunctionDef):
+        results = {facts.result.name for facts in uses_of(evidence, root).values() if facts.result}
+        wrapper += "(items=True)" if results & {"float", "sequence"} else ""
+        decorators = root.decorator_list
+        if len(decorators) > 1 or any(transform_of(variables, x) != "jit" for x in decorators):
+            raise Declined(f"{root.name} has a decorator other than jit")
+        if decorators:
+            patch.replace(decorators[0], wrapper)
+        else:
+            start = patch.source.start(root)
+            patch.edits.append(Edit(start, start, f"@{wrapper}\n{patch.source.indentation(root)}"))
+        return
+    assert isinstance(root, ast.Call)
+    text, call = f"{wrapper}({_on_jax(patch, evidence, root)})", program.parents[root]
+    start, stop = patch.source.start(root), patch.source.stop(root)
+    patch.edits = [edit for edit in patch.edits if not start <= edit.start < stop]
+    if any(facts.callees > 1 for facts in uses_of(evidence, root).values()) and getattr(call, "func", None) is root:
+        if (place := home(variables, [root], call)) is None:
+            raise Declined(f"line {root.lineno} makes a new function for each call")
+        name = patch.fresh(f"{last_name(root.func)}_on_jax")
+        patch.insert_before(place, f"{name} = {text}")
+        text = name
+    patch.replace(root, text)
+
+
+def _move(place: ast.Call, roots: list[ast.AST], evidence: Evidence) -> Proposal:
+    program = evidence.program
+    if evidence.record.circuits.backend != "numpy":
+        for call in (x for x in program.own(ast.Call) if is_call_of(x, *_BRIDGES)):
+            raise Declined(f"{last_name(call.func)} at line {call.lineno} differentiates on the old back end")
+    move = Move(evidence, roots)
+    patch = Patch(program, min(move.trees, key=position))
+    move.respell(patch, handles=True)
+    patch.kernel("on_jax", "on_jax")  # so that its import comes before the comment
+    comment = "# The circuit is compiled by JAX; the rest of the script keeps its back end."
+    first = program.statement_of(roots[0])
+    start = program.source.span(first)[0]
+    patch.edits.append(Edit(start, start, f"{program.source.indentation(first)}{comment}\n"))
+    for root in roots:
+        _wrap(patch, evidence, root)
+    calls = list(move.uses.values()) or evidence.drivers([x for x in evidence.record.calls if x.gates])
+    stake = sum(map(cost, calls), Stake()).times(STAGING_SHARE, STEADY_SHARE)
+    return Proposal.of(patch, place, "the circuit functions are compiled by JAX", comment, stake)
+
+
+def rewrite(place: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
+    if evidence.on_jax:
+        return
+    if not needs_framework(evidence):
+        with contextlib.suppress(Declined):  # the functions may still move on their own
+            yield _switch(place, evidence)
+            return
+    if not differentiates(evidence.program):
+        roots, left = _roots(evidence)
+        if roots:
+            yield _move(place, roots, evidence)
+        if left:
+            raise Declined("; ".join(dict.fromkeys(map(str, left))))
+
+
+RULE = Rule(
+    name="backend",
+    summary="Compile the circuits of a NumPy, TensorFlow or PyTorch script with JAX.",
+    tradeoff="Compiling costs time once, and again for each new shape or static argument.",
+    find=find,
+    rewrite=rewrite,
+    followers=("compiler", "jit", "scan_layers"),
+    needs_jax=False,
+)
