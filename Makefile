@@ -4,13 +4,18 @@ PYTHON ?= $(or $(PYENV_312),$(shell command -v python3.12),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-frameworks lint
 
 demo: $(VENV)/installed
 	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Apart from `make test`, since the two take gigabytes. TORCH=torch==VERSION picks a build.
+test-frameworks: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --compile $(TORCH) --editable ".[tensorflow,torch]"
+	$(BIN)/pytest -q tests/test_backend_frameworks.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

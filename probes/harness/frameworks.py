@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import io
 import linecache
 import sys
 import tokenize
@@ -84,6 +85,7 @@ class Frameworks:
 
     def attach(self, imports: ImportWatcher) -> None:
         imports.after("tensorflow", self._watch_traces)
+        imports.after("tensorflow", self._show_sources)
         if self.plan.observe:
             imports.after("tensorflow", self._observe_tensorflow)
             imports.after("torch", self._observe_torch)
@@ -98,7 +100,6 @@ class Frameworks:
 
         @functools.wraps(trace)
         def timed_trace(*args: Any, **kwargs: Any) -> Any:
-            self._show_sources()
             self.phases.enter("trace")
             try:
                 return trace(*args, **kwargs)
@@ -109,14 +110,23 @@ class Frameworks:
         autograph: Any = importlib.import_module("tensorflow.python.autograph.core.config")
         autograph.CONVERSION_RULES = (autograph.DoNotConvert(__package__), *autograph.CONVERSION_RULES)
 
-    def _show_sources(self) -> None:
+    def _show_sources(self, _: Any) -> None:
         """Autograph compiles a function anew from its file, which holds the original and not this version."""
-        for path in usercode.loaded:
-            with tokenize.open(self.plan.sources.get(path, path)) as file:
+        read = linecache.updatecache
+
+        def read_this_version(filename: str, module_globals: Any = None) -> list[str]:
+            if filename not in usercode.loaded:
+                return read(filename, module_globals)
+            with tokenize.open(self.plan.sources.get(filename, filename)) as file:
                 text = file.read()
             for narrow, wide in _WIDER.items() if self.plan.double else ():
                 text = text.replace(narrow, wide)
-            linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+            lines = io.StringIO(text.rstrip("\n") + "\n").readlines()
+            linecache.cache[filename] = (len(text), None, lines, filename)
+            return lines
+
+        linecache.clearcache()
+        linecache.updatecache = read_this_version
 
     def _observe_tensorflow(self, _: Any) -> None:
         self.facts.single_precision = True  # a Python float becomes float32, whatever dtype is set
