@@ -1,12 +1,15 @@
 """Calls that apply gates, and the uses of a circuit that would notice if other gates took their place."""
 
 import ast
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 
+from ..probes.harness.records import CallFacts, Kind
 from ..probes.harness.sites import dotted
-from .evidence import Evidence
-from .patch import Declined
+from .evidence import Evidence, Stake
+from .patch import Declined, Patch
 from .program import Program, last_name, walk
+from .source import Edit, indented
 
 ROTATIONS = frozenset("r cr u cu rx ry rz phase rxx ryy rzz cphase crx cry crz orx ory orz iswap exp exp1 su4".split())
 MATRICES = frozenset(["any", "unitary"])
@@ -15,6 +18,8 @@ GATES = ROTATIONS.union(
     "i x y z h t s td sd tdg sdg wroot cnot cx cz swap cy ox oy oz toffoli ccnot ccx fredkin cswap".split(),
     "multicontrol mpo diagonal rzm cmz".split(),
 )
+# From this width on, a dense gate costs more than all the other gates of a layer.
+FEWEST_DENSE_QUBITS = 8
 # These count, draw, export, invert or add noise gate by gate, and go by the gates' names.
 _GATE_READERS = frozenset(
     "to_qir _qir _nodes gate_count gate_count_by_condition gate_summary draw tex vis_tex to_graphviz to_qiskit to_cirq "
@@ -54,6 +59,22 @@ def ran_on(evidence: Evidence, calls: Iterable[ast.Call], *classes: str) -> bool
     return bool(seen) and all(kind and kind.detail.partition(" ")[0] in classes for kind in seen)
 
 
+def shape_in(kind: Kind | None) -> list[int] | None:
+    """The shape of a number or an array of the profile."""
+    if kind and kind.name in ("array", "numpy"):
+        return [int(size) for size in re.findall(r"\d+", kind.detail.partition("[")[2])]
+    return [] if kind and kind.name in ("int", "float") else None
+
+
+def cost_of_circuits(evidence: Evidence, gates: list[CallFacts]) -> tuple[Stake, float]:
+    """What it costs to build and evaluate the circuits of some gates, and those gates' share of all."""
+    # Outside a JAX transformation, a gate is paid for by the call that asks for a result.
+    kinds = {facts.receiver for facts in gates if facts.direct_calls}
+    calls = gates + [facts for facts in evidence.record.calls if facts.receiver and facts.receiver in kinds]
+    count = sum(facts.gates for facts in gates)
+    return evidence.cost_behind(calls), count / max(1, count, sum(x.gates for x in evidence.drivers(calls)))
+
+
 def check_gates_unread(evidence: Evidence, also: Collection[str] = ()) -> None:
     """Declines if the script looks at the gates of a circuit, or uses one of the names in `also` on one."""
     program = evidence.program
@@ -65,3 +86,12 @@ def check_gates_unread(evidence: Evidence, also: Collection[str] = ()) -> None:
         is_ours = name not in program.names or name in program.imports or not isinstance(node, ast.Name)
         if (name in _GATE_READERS and is_ours) or (name in also and (on_circuit or isinstance(node, ast.keyword))):
             raise Declined(f"{name} at line {getattr(node, 'lineno', 0)} depends on the gates as they are written")
+
+
+def replace_gates(patch: Patch, gates: Sequence[ast.AST], text: str) -> None:
+    """Put some lines in the place of neighbouring statements, and keep the comments above them."""
+    first, last = (patch.program.statement_of(x) for x in (gates[0], gates[-1]))
+    if not (patch.source.stands_alone(first) and patch.source.stands_alone(last)):
+        raise Declined(f"line {first.lineno} holds several statements")
+    lines = indented(text, patch.source.indentation(first)).lstrip()
+    patch.edits.append(Edit(patch.source.start(first), patch.source.stop(last), lines))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from ..probes.harness.sites import dotted
 from .evidence import Evidence
-from .gate_calls import ROTATIONS, check_gates_unread, circuit_of, gate_of, qubits_of, ran_on
+from .gate_calls import ROTATIONS, check_gates_unread, circuit_of, cost_of_circuits, gate_of, qubits_of, ran_on
 from .patch import Declined, Patch
 from .program import Program, has_plain_arguments, position, walk
 from .rule import Proposal, Rule
@@ -125,7 +125,7 @@ def _is_hot(evidence: Evidence, region: Region) -> bool:
     strings = [x for x in walk(statements, ast.Constant) if x.lineno != x.end_lineno]  # indenting would change them
     return (
         not strings
-        and ran_on(evidence, gates, "Circuit", "DMCircuit")
+        and ran_on(evidence, gates, "Circuit", "DMCircuit2")
         and _count(evidence, rotations) >= FEWEST_ROTATIONS
     )
 
@@ -155,14 +155,12 @@ def rewrite(first: ast.stmt, evidence: Evidence) -> list[Proposal]:
     comment = "# Neighbouring gates are merged, and their matrices are built in batches."
     for region in regions:
         _wrap(patch, region, helper, name, comment * (region is regions[0]))
-    gates = [gate for region in regions for gate in region[2]]
-    calls = [facts for gate in gates if (facts := evidence.call(gate))]
-    rotations = _count(evidence, [x for x in gates if gate_of(program, x) in ROTATIONS])
-    total = max(rotations, sum(x.gates for x in evidence.drivers(calls)))
-    share = ROTATION_WEIGHT * rotations / (total + (ROTATION_WEIGHT - 1) * rotations)
-    steady = 0.4 if evidence.on_jax and circuits.qubits <= MOST_CHEAP_QUBITS else 0.0
-    steady = max(steady, 0.6 * _count(evidence, [x for x in gates if _extends_pair(program, x)]) / total)
-    stake = evidence.cost_behind(calls).times(0.65 * share, steady * share)
+    gates = {gate: facts for region in regions for gate in region[2] if (facts := evidence.call(gate))}
+    cost, share = cost_of_circuits(evidence, [x for gate, x in gates.items() if gate_of(program, gate) in ROTATIONS])
+    share = ROTATION_WEIGHT * share / (1 + (ROTATION_WEIGHT - 1) * share)
+    saved_pairs = cost_of_circuits(evidence, [x for gate, x in gates.items() if _extends_pair(program, gate)])[1]
+    is_cheap = evidence.on_jax and circuits.qubits <= MOST_CHEAP_QUBITS
+    stake = cost.times(0.65 * share * evidence.on_jax, max(0.4 * share * is_cheap, 0.6 * saved_pairs))
     return [Proposal.of(patch, first, "neighbouring gates are merged, and built in batches", comment, stake)]
 
 
