@@ -12,19 +12,32 @@ from collections.abc import Iterator
 
 from ..probes.harness.records import STAGING_PHASES
 from .backend_move import Move, uses_of
-from .backend_names import PACKAGES, builds_circuit, differentiates, method_of, settings, transform_of, transformed
+from .backend_names import (
+    BATCHING,
+    PACKAGES,
+    builds_circuit,
+    chain,
+    differentiates,
+    is_framework,
+    method_of,
+    settings,
+    transform_of,
+    transformed,
+)
 from .effects import draws
 from .evidence import Evidence, Stake, cost
 from .patch import Declined, Patch
 from .placement import home
-from .program import Program, is_call_of, last_name, position, walk
+from .program import Function, Program, arguments_of, is_call_of, last_name, position, walk
 from .rule import Proposal, Rule
-from .source import Edit
+from .source import Edit, indented
 
 # Compiling a gate takes as long as applying it about this many times without jit.
 FEWEST_CALLS = 20
 # What JAX saves of TensorFlow's tracing, once the circuit is compiled too, and of any back end's running time.
 STAGING_SHARE, STEADY_SHARE = 0.6, 0.85
+# Even a small circuit takes this long to compile.
+COMPILE_SECONDS = 1.0
 
 _BRIDGES = ("torch_interface", "TorchLayer", "QuantumNet", "scipy_interface", "scipy_optimize_interface")
 _TORCH_ONLY = frozenset("backward clone cpu detach grad requires_grad requires_grad_ to unsqueeze view".split())
@@ -95,9 +108,15 @@ def _outermost(evidence: Evidence) -> list[ast.AST]:
 
 
 def _repays(evidence: Evidence, root: ast.AST) -> bool:
-    uses = uses_of(evidence, root).values()
+    def transforms(callee: ast.AST) -> set[str]:
+        return {transform_of(evidence.variables, x) for x in chain(evidence.variables, callee)} - {""}
+
+    # The calls of a transform count for that, and not for the plain function inside it.
+    is_plain = isinstance(root, ast.FunctionDef) and not root.decorator_list
+    uses = [facts for callee, facts in uses_of(evidence, root).items() if not (is_plain and transforms(callee))]
     calls = sum(facts.direct_calls for facts in uses)
-    return calls >= FEWEST_CALLS or any(facts.jitted for facts in uses) or (calls > 1 and evidence.record.cut)
+    is_hot = calls >= FEWEST_CALLS or (calls > 1 and evidence.record.cut)
+    return is_hot or any(facts.jitted or transforms(root) & BATCHING for facts in uses)
 
 
 def _roots(evidence: Evidence) -> tuple[list[ast.AST], list[Declined]]:
@@ -134,50 +153,64 @@ def _on_jax(patch: Patch, evidence: Evidence, node: ast.expr) -> str:
     return inner if transform == "jit" else f"{backend}.{transform}({', '.join([inner, *others])})"
 
 
-def _wrap(patch: Patch, evidence: Evidence, root: ast.AST) -> None:
-    program, variables, wrapper = evidence.program, evidence.variables, patch.kernel("on_jax", "on_jax")
-    if isinstance(root, ast.FunctionDef):
-        results = {facts.result.name for facts in uses_of(evidence, root).values() if facts.result}
-        wrapper += "(items=True)" if results & {"float", "sequence"} else ""
-        decorators = root.decorator_list
-        if len(decorators) > 1 or any(transform_of(variables, x) != "jit" for x in decorators):
-            raise Declined(f"{root.name} has a decorator other than jit")
-        if decorators:
-            patch.replace(decorators[0], wrapper)
-        else:
-            start = patch.source.start(root)
-            patch.edits.append(Edit(start, start, f"@{wrapper}\n{patch.source.indentation(root)}"))
-        return
-    assert isinstance(root, ast.Call)
-    text, call = f"{wrapper}({_on_jax(patch, evidence, root)})", program.parents[root]
+def _decorate(patch: Patch, evidence: Evidence, root: ast.FunctionDef, comment: str) -> None:
+    wrapper, decorators, source = patch.kernel("on_jax", "on_jax"), root.decorator_list, patch.source
+    if len(decorators) > 1 or any(transform_of(evidence.variables, x) != "jit" for x in decorators):
+        raise Declined(f"{root.name} has a decorator other than jit")
+    results = {facts.result.name for facts in uses_of(evidence, root).values() if facts.result}
+    wrapper += "(items=True)" if results & {"float", "sequence"} else ""
+    start = source.starts[min(x.lineno for x in (root, *decorators)) - 1]
+    lines = indented(f"{comment}\n@{wrapper}".lstrip(), source.indentation(root))
+    patch.edits.append(Edit(start, source.starts[root.lineno - 1], lines + "\n"))
+
+
+def _wrap(patch: Patch, evidence: Evidence, root: ast.Call, comment: str) -> None:
+    text = f"{patch.kernel('on_jax', 'on_jax')}({_on_jax(patch, evidence, root)})"
     start, stop = patch.source.start(root), patch.source.stop(root)
     patch.edits = [edit for edit in patch.edits if not start <= edit.start < stop]
-    if any(facts.callees > 1 for facts in uses_of(evidence, root).values()) and getattr(call, "func", None) is root:
-        if (place := home(variables, [root], call)) is None:
+    call = evidence.program.parents[root]
+    if getattr(call, "func", None) is root and any(x.callees > 1 for x in uses_of(evidence, root).values()):
+        if (place := home(evidence.variables, [root], call)) is None:
             raise Declined(f"line {root.lineno} makes a new function for each call")
         name = patch.fresh(f"{last_name(root.func)}_on_jax")
-        patch.insert_before(place, f"{name} = {text}")
+        patch.insert_before(place, f"{comment}\n{name} = {text}".lstrip())
         text = name
+    elif comment:
+        patch.insert_before(evidence.program.statement_of(root), comment)
     patch.replace(root, text)
+
+
+def _check_not_handed_on(evidence: Evidence, move: Move, roots: list[ast.AST]) -> None:
+    """A library that is given the function may differentiate or trace it on the old back end."""
+    program, variables = evidence.program, evidence.variables
+    for call in (x for x in program.own(ast.Call) if x not in move.inside):
+        is_library = program.qualified(call.func).startswith("tensorcircuit.") or is_framework(program, call.func)
+        is_harmless = transform_of(variables, call) or is_call_of(call, "benchmark")
+        if (is_library or method_of(variables, call.func)) and not is_harmless:
+            given = [
+                x for x in arguments_of(call).values() if any(isinstance(y, Function) for y in chain(variables, x))
+            ]
+            if not set(roots).isdisjoint(variables.reach(given)):
+                raise Declined(f"{last_name(call.func)} at line {call.lineno} needs the function on the old back end")
 
 
 def _move(place: ast.Call, roots: list[ast.AST], evidence: Evidence) -> Proposal:
     program = evidence.program
-    if evidence.record.circuits.backend != "numpy":
-        for call in (x for x in program.own(ast.Call) if is_call_of(x, *_BRIDGES)):
-            raise Declined(f"{last_name(call.func)} at line {call.lineno} differentiates on the old back end")
     move = Move(evidence, roots)
+    if evidence.record.circuits.backend != "numpy":
+        _check_not_handed_on(evidence, move, roots)
     patch = Patch(program, min(move.trees, key=position))
     move.respell(patch, handles=True)
-    patch.kernel("on_jax", "on_jax")  # so that its import comes before the comment
     comment = "# The circuit is compiled by JAX; the rest of the script keeps its back end."
-    first = program.statement_of(roots[0])
-    start = program.source.span(first)[0]
-    patch.edits.append(Edit(start, start, f"{program.source.indentation(first)}{comment}\n"))
     for root in roots:
-        _wrap(patch, evidence, root)
+        remark = comment if root is roots[0] else ""
+        if isinstance(root, ast.FunctionDef):
+            _decorate(patch, evidence, root, remark)
+        elif isinstance(root, ast.Call):
+            _wrap(patch, evidence, root, remark)
     calls = list(move.uses.values()) or evidence.drivers([x for x in evidence.record.calls if x.gates])
     stake = sum(map(cost, calls), Stake()).times(STAGING_SHARE, STEADY_SHARE)
+    stake += Stake(steady=0.0 if evidence.record.cut else -min(stake.steady, COMPILE_SECONDS))
     return Proposal.of(patch, place, "the circuit functions are compiled by JAX", comment, stake)
 
 

@@ -7,9 +7,10 @@ from .variables import Variables, wraps
 
 PACKAGES = {"tensorflow": ("tensorflow", "keras"), "pytorch": ("torch",)}
 GRADIENTS = frozenset("grad value_and_grad vvag vectorized_value_and_grad jacfwd jacrev jacbwd hessian".split())
-_TRANSFORMS = GRADIENTS | {"jit", "vmap"}
+BATCHING = frozenset(["vmap", "vvag", "vectorized_value_and_grad"])
+_TRANSFORMS = GRADIENTS | BATCHING | {"jit"}
 # With these, the framework's own differentiation passes through whatever the script calls.
-_AUTODIFF = frozenset("GradientTape backward autograd KerasLayer".split())
+_AUTODIFF = frozenset("GradientTape backward autograd KerasLayer Layer Lambda".split())
 
 
 def settings(program: Program) -> list[ast.Call]:
