@@ -12,30 +12,18 @@ from ..probes.harness.records import JitFacts
 from .effects import side_effect
 from .evidence import Evidence, Stake
 from .patch import Declined, Patch
-from .program import Program, is_call_of, last_name, position, walk
+from .program import Program, last_name, position, walk
 from .rule import Proposal, Rule
+from .transforms import jits_in, static_keywords
 from .variables import Variable
-
-
-def _is_jit(node: ast.expr) -> bool:
-    """`jit`, `jit(...)` or `partial(jit, ...)`."""
-    if is_call_of(node, "partial"):
-        return any(map(_is_jit, getattr(node, "args", [])[:1]))
-    return last_name(node.func if isinstance(node, ast.Call) else node) == "jit"
-
-
-def _static_keywords(jit: ast.expr) -> list[ast.keyword]:
-    return [x for x in getattr(jit, "keywords", []) if x.arg in ("static_argnums", "static_argnames")]
 
 
 def find(program: Program) -> list[ast.expr]:
     """Each jit within a function or a loop, or with static arguments."""
-    decorators = [x for function in program.own(ast.FunctionDef) for x in function.decorator_list if _is_jit(x)]
-    calls = [x for x in program.own(ast.Call) if is_call_of(x, "jit") and x.args and x not in decorators]
     return [
         jit
-        for jit in sorted([*decorators, *calls], key=position)
-        if program.function_of(jit) is not program.tree or program.loops_around(jit) or _static_keywords(jit)
+        for jit in jits_in(program)
+        if program.function_of(jit) is not program.tree or program.loops_around(jit) or static_keywords(jit)
     ]
 
 
@@ -74,7 +62,7 @@ def _traced(jit: ast.expr, evidence: Evidence, changing: set[str], stake: Stake)
         pairs = [{str(index), parameter.arg} for index, parameter in enumerate(function.args.args)]
         changing = changing.union(*(pair for pair in pairs if pair & changing))
     patch = Patch(program, jit)
-    for keyword in _static_keywords(jit):
+    for keyword in static_keywords(jit):
         listed = getattr(keyword.value, "elts", [keyword.value])
         kept = [x for x in listed if not (isinstance(x, ast.Constant) and str(x.value) in changing)]
         if len(kept) < len(listed):
@@ -183,7 +171,7 @@ def _static_positions(jit: ast.expr) -> list[int]:
     if (
         len(positions) < len(values)
         or getattr(jit, "args", [])[1:]
-        or len(_static_keywords(jit)) < len(getattr(jit, "keywords", []))
+        or len(static_keywords(jit)) < len(getattr(jit, "keywords", []))
     ):
         raise Declined("the jit has options other than literal static_argnums")
     return positions

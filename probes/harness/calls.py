@@ -15,9 +15,9 @@ from .frameworks import is_graph_function
 from .phases import Phases
 from .records import CallFacts, JitFacts, Site
 from .replay import Boundaries
-from .values import ArgumentWatch, data_in, is_array, is_numeric, kind_of, leaves, map_leaves, shape_of
+from .values import ArgumentWatch, data_in, is_array, is_numeric, kind_of, leaves, map_leaves, mark_of, shape_of
 
-# Arguments are examined on the first calls only; after that a call costs a few microseconds.
+# Arguments are examined on the first calls, and then ever more rarely; any other call costs a few microseconds.
 EXAMINED_CALLS = 64
 _TRANSFORMS = ("jax/_src/traceback_util.py", "jax/_src/api.py", "jax/_src/custom_derivatives.py")
 _WIDER = {"float32": "float64", "complex64": "complex128"}
@@ -51,6 +51,10 @@ def _is_jitted(function: Any) -> bool:
     return type(function).__name__ in ("PjitFunction", "PmapFunction") or is_graph_function(function)
 
 
+def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {str(position): value for position, value in enumerate(args)} | kwargs
+
+
 @dataclass
 class _Watch:
     facts: CallFacts
@@ -70,6 +74,7 @@ class Calls:
         self.work = 0
         self.working: weakref.WeakSet[Any] = weakref.WeakSet()  # jitted functions that built circuits
         self.jits: dict[Site, tuple[JitFacts, ArgumentWatch]] = {}
+        self.last_marks: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()  # by function
 
     def work_done(self) -> int:
         return self.work + self.circuits.facts.gates
@@ -109,7 +114,8 @@ class Calls:
         if rebuilt:
             facts.callees += 1
             watch.last_callee = weakref.ref(function)
-        changed = self._examine(watch, callee, args, kwargs) if examined or rebuilt else []
+        looked = examined or rebuilt or facts.calls & (facts.calls - 1) == 0
+        changed = self._examine(watch, callee, function, args, kwargs) if looked else []
         if origin == "tensorcircuit":
             self.work += 1
             circuits.facts.library_calls += 1
@@ -136,6 +142,8 @@ class Calls:
                 phases.charge()
             phases.execution = outer_phase if not facts.working else phases.execution
         if facts.jitted and phases.traces > traces:
+            changed = changed if looked else self._examine(watch, callee, function, args, kwargs)
+            watch.arguments.note_types(_named(args, kwargs))
             self._note_staging(facts, rebuilt, changed)
         self._note_work(facts, function, origin, worked=self.work_done() > work)
         if circuits.facts.gates > gates:
@@ -148,7 +156,9 @@ class Calls:
             self.boundaries.after(call, result, facts.working and origin != "tensorcircuit", seconds)
         return self._widened(result) if origin in ("backend", "loader") else result
 
-    def _examine(self, watch: _Watch, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+    def _examine(
+        self, watch: _Watch, callee: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[str]:
         facts = watch.facts
         facts.callers += [outer.facts.site for outer in self.stack if outer.facts.site not in watch.callers]
         watch.callers.update(facts.callers)
@@ -159,7 +169,13 @@ class Calls:
             if type(leaf).__name__ == "BatchTracer" and isinstance(leaf.batch_dim, int):
                 batch = shape_of(leaf.val)[leaf.batch_dim]
                 self.circuits.facts.batch = max(self.circuits.facts.batch, batch)
-        return watch.arguments.see({str(position): value for position, value in enumerate(args)} | kwargs)
+        named = _named(args, kwargs)
+        new, marks = watch.arguments.see(named), {name: mark_of(value) for name, value in named.items()}
+        watch.arguments.compare(marks)
+        whole = marks, mark_of(getattr(callee, "__self__", None))
+        facts.repeats += facts.calls <= EXAMINED_CALLS and self.last_marks.get(function) == whole
+        self.last_marks[function] = whole
+        return new
 
     def _note_staging(self, facts: CallFacts, rebuilt: bool, changed: list[str]) -> None:
         facts.stagings += 1

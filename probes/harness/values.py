@@ -1,8 +1,10 @@
 """Looks at the script's values without changing them: their leaves, kinds and shapes."""
 
 import sys
+import weakref
+import zlib
 from collections.abc import Callable, Hashable, Iterator
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from .frameworks import is_symbolic
@@ -12,6 +14,8 @@ from .records import Argument, Kind
 _WIDEST_TREE = 256
 # Enough to tell "a few values" from "a new value each time".
 MOST_DISTINCT = 9
+# Of an array, so many entries are compared to tell whether it has changed.
+_MOST_COMPARED = 4096
 
 
 def is_array(value: object) -> bool:
@@ -99,6 +103,50 @@ def data_in(frame: FrameType | None) -> dict[str, Kind]:
     return {name: kind for name, kind in kinds.items() if kind.name not in ("static", "other")}
 
 
+class _Identity:
+    """Stands for an object, without keeping it alive."""
+
+    def __init__(self, value: object) -> None:
+        self.reference = weakref.ref(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and self.reference() is other.reference() is not None
+
+
+def mark_of(value: Any, depth: int = 4) -> object:
+    """Equal for values that are the same. What could have changed unseen has a mark that equals no other."""
+    kind = type(value)
+    if value is None or isinstance(value, int | float | complex | str | range):
+        return kind, value
+    if kind in (list, tuple, dict) and depth:
+        items = list(value.items()) if kind is dict else value
+        return len(value), [mark_of(item, depth - 1) for item in items[:_WIDEST_TREE]]
+    package = kind.__module__.partition(".")[0]
+    if package == "numpy" and is_array(value) and number_kind(value):
+        return kind_of(value), zlib.crc32(value.flat[:: 1 + value.size // _MOST_COMPARED].tobytes())
+    if kind.__name__ == "ArrayImpl" and value.size <= _MOST_COMPARED and not value.is_deleted():
+        return mark_of(sys.modules["numpy"].asarray(value))
+    if not kind.__weakrefoffset__:
+        return object()
+    if package in ("jax", "jaxlib") or kind is FunctionType:
+        return _Identity(value)
+    attributes = getattr(value, "__dict__", {})
+    if "_nqubits" in attributes:
+        return _Identity(value), len(attributes.get("_qir", attributes.get("_calls", ())))
+    return (_Identity(value), mark_of(attributes, depth - 1)) if package == "__main__" and depth else object()
+
+
+def type_of(value: Any) -> str:
+    """As a jit tells its arguments apart: a Python number has a weak type."""
+
+    def of_leaf(leaf: Any) -> str:
+        if is_array(leaf):
+            return f"{'weak_' * (getattr(leaf, 'weak_type', False) is True)}{leaf.dtype}{list(leaf.shape)}"
+        return f"weak_{type(leaf).__name__}[]" if number_kind(leaf) else "other[]"
+
+    return " ".join(of_leaf(leaf).replace(" ", "") for leaf in leaves(value) if leaf is not None)
+
+
 class ArgumentWatch:
     """Counts the distinct values that named arguments take; for arrays, their distinct shapes."""
 
@@ -106,6 +154,7 @@ class ArgumentWatch:
         self.arguments = arguments
         self.seen: dict[str, set[object]] = {}
         self.kept: list[object] = []  # so that an id is not used twice
+        self.marks: dict[str, object] = {}
 
     def see(self, named: dict[str, Any]) -> list[str]:
         """Note these values, and return the names whose value is new."""
@@ -123,3 +172,15 @@ class ArgumentWatch:
                 self.kept += [value] if kind.name == "static" else []
                 new.append(name)
         return new
+
+    def compare(self, marks: dict[str, object]) -> None:
+        for name, mark in marks.items():
+            argument = self.arguments[name]
+            argument.constant = name not in self.marks or (argument.constant and mark == self.marks[name])
+        self.marks |= marks
+
+    def note_types(self, named: dict[str, Any]) -> None:
+        for name, value in named.items():
+            types = self.arguments[name].types
+            if len(types) < MOST_DISTINCT and (found := type_of(value)) not in types:
+                types.append(found)

@@ -1,0 +1,93 @@
+"""A circuit or a state that is computed twice in a row, at different places, is computed once.
+
+The function gives its last result again while its arguments, and everything else that it reads, have
+the same value; that is checked on each call. A circuit is shared only among places that do no more
+than measure it, and they then share its state too.
+"""
+
+import ast
+from collections import defaultdict
+
+from ..probes.harness.calls import EXAMINED_CALLS
+from ..probes.harness.sites import dotted
+from .evidence import Evidence, Stake, cost
+from .invariants import Invariants
+from .patch import Declined, Patch
+from .program import Program, is_call_of, last_name
+from .rule import Proposal, Rule
+
+# Methods of a circuit that contract it anew each time.
+_CONTRACTIONS = ("state", "wavefunction", "probability", "matrix")
+
+
+def _groups(program: Program) -> list[list[ast.Call]]:
+    """The calls of each costly function that has several."""
+    analysis, groups = Invariants.of(program), defaultdict(list)
+    builders = {x.name: x for x in program.tree.body if isinstance(x, ast.FunctionDef)}
+    for call in program.own(ast.Call):
+        if is_call_of(call, *_CONTRACTIONS) and isinstance(call.func, ast.Attribute) and dotted(call.func.value):
+            groups[f".{call.func.attr}"].append(call)
+        elif isinstance(call.func, ast.Name) and analysis.variables.definitions(
+            analysis.variables.resolve(call.func.id, call)
+        ) == [builders.get(call.func.id)]:
+            groups[call.func.id].append(call)
+    several = [calls for calls in groups.values() if len(calls) > 1 and analysis.is_costly(calls[0])]
+    return [calls for calls in several if analysis.purity.is_pure([calls[0].func])]
+
+
+def find(program: Program) -> list[ast.Call]:
+    """The first of several calls that are spelled alike, or that build a circuit."""
+    purity = Invariants.of(program).purity
+    groups = _groups(program)
+    return [x[0] for x in groups if len({ast.unparse(call) for call in x}) < len(x) or purity.is_circuit(x[0])]
+
+
+def _stake(call: ast.Call, evidence: Evidence, is_circuit: bool) -> Stake:
+    facts = evidence.call(call)
+    if facts is None or not facts.repeats:
+        return Stake()
+    share = facts.repeats / min(facts.calls, EXAMINED_CALLS)
+    if facts.direct_calls:
+        # The contraction of a circuit is charged to its first measurement, and takes about as long as its gates.
+        return cost(facts).times(0, share * (1 + is_circuit))
+    drivers = evidence.drivers([facts])
+    share *= min(1.0, facts.gates / max(1, sum(x.gates for x in drivers)) or 0.3)
+    return evidence.cost_behind([facts]).times(share, share)
+
+
+def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
+    program, purity = evidence.program, Invariants.of(evidence.program).purity
+    calls = {x: facts for group in _groups(program) if first in group for x in group if (facts := evidence.call(x))}
+    is_circuit = any(x.result and x.result.name == "circuit" for x in calls.values())
+    is_method = isinstance(first.func, ast.Attribute)
+    if not any(x.repeats for x in calls.values()) or evidence.record.circuits.backend in ("tensorflow", "pytorch"):
+        return []
+    if is_method:  # other circuits keep their state themselves, or cannot be compared
+        shared = [x for x, facts in calls.items() if facts.receiver and facts.receiver.detail.startswith("Circuit ")]
+    else:
+        shared = [x for x in calls if not is_circuit or purity.is_only_measured(x)]
+    if len(shared) < 2:
+        if is_circuit:
+            raise Declined("the circuit is built twice, and may get further gates")
+        return []
+    patch = Patch(program, first)
+    helper, name = patch.kernel("reuse", "reusing"), last_name(first.func)
+    for call in shared:
+        reads = [] if is_method else purity.inputs([call.func], call)
+        arguments = [patch.source.code(call.func), *reads, *["share_circuits=True"] * is_circuit]
+        patch.replace(call.func, f"{helper}({', '.join(arguments)})")
+    comment = f"# {name} gives its last result again while its inputs stay the same."
+    patch.insert_before(program.statement_of(shared[0]), comment)
+    stake = sum((_stake(call, evidence, is_circuit) for call in shared), Stake())
+    return [Proposal.of(patch, first, f"what {name} computes twice is computed once", comment, stake)]
+
+
+RULE = Rule(
+    name="compute_once",
+    summary="Compute once a circuit or a state that is computed twice.",
+    tradeoff="The last result stays in memory, and the arguments are compared on each call.",
+    find=find,
+    rewrite=rewrite,
+    needs_jax=False,
+    saves_set_up=True,
+)
