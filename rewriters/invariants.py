@@ -182,7 +182,7 @@ class Invariants:
         return None
 
     def _is_value(self, node: ast.expr) -> bool:
-        if not (isinstance(node, _VALUES) and self.is_costly(node)) or wraps(node):
+        if not (isinstance(node, _VALUES) and self.is_costly(node)) or wraps(node) or self._touched(node):
             return False
         return not self.purity.is_circuit(node) or self.purity.is_only_measured(node)
 

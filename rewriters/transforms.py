@@ -35,9 +35,7 @@ def static_parameters(jit: ast.expr, names: Sequence[str]) -> set[str]:
 def calls_of(jit: ast.expr, evidence: Evidence) -> dict[ast.Call, CallFacts]:
     """Those that ran, of the function that a jit makes."""
     program, variables = evidence.program, evidence.variables
-    statement = program.statement_of(jit)
-    is_held = isinstance(statement, ast.FunctionDef) or program.parents[jit] is statement
-    held = variables.written_by([statement]) if is_held else set()
+    held = variables.written_by([program.statement_of(jit)])
     calls = [x for x in program.own(ast.Call) if x.func is jit or variables.of(x.func) in held]
     return {call: facts for call in calls if (facts := evidence.call(call)) and facts.jitted}
 

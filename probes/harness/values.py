@@ -144,7 +144,7 @@ def type_of(value: Any) -> str:
             return f"{'weak_' * (getattr(leaf, 'weak_type', False) is True)}{leaf.dtype}{list(leaf.shape)}"
         return f"weak_{type(leaf).__name__}[]" if number_kind(leaf) else "other[]"
 
-    return " ".join(of_leaf(leaf).replace(" ", "") for leaf in leaves(value) if leaf is not None)
+    return " ".join(of_leaf(leaf).replace(" ", "") for leaf in sys.modules["jax"].tree.leaves(value))
 
 
 class ArgumentWatch:
