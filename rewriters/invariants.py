@@ -191,7 +191,7 @@ class Invariants:
     ) -> Iterator[Invariant]:
         if isinstance(node, ast.Lambda) or is_call_of(node, "built_once", "reusing") or not self.is_costly(node):
             return
-        is_used = not isinstance(self.program.parents[node], ast.Expr)
+        is_used = node is not repeater and not isinstance(self.program.parents[node], ast.Expr)
         if isinstance(node, ast.expr) and is_used and self._is_value(node) and self._is_steady(node, varying):
             yield Invariant([node], repeater, [], is_cyclic, self.purity.is_circuit(node))
             return

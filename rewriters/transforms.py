@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from ..probes.harness.records import CallFacts
 from .evidence import Evidence
-from .program import Program, is_call_of, last_name, position
+from .patch import Declined, Patch
+from .program import Program, is_call_of, last_name, position, walk
 from .variables import Variables, wraps
 
 
@@ -40,17 +41,49 @@ def calls_of(jit: ast.expr, evidence: Evidence) -> dict[ast.Call, CallFacts]:
     return {call: facts for call in calls if (facts := evidence.call(call)) and facts.jitted}
 
 
-def layers_of(node: ast.AST, variables: Variables) -> list[ast.AST]:
-    """The transforms that make up a function, outermost first, and last its definition if the script has it."""
+def _layers(node: ast.AST, variables: Variables) -> list[ast.AST]:
     if isinstance(node, ast.FunctionDef):
         return [*node.decorator_list, node]
     if isinstance(node, ast.Call) and wraps(node) and node.args:
-        return [node, *layers_of(node.args[0], variables)]
+        return [node, *_layers(node.args[0], variables)]
     variable = variables.of(node) if isinstance(node, ast.Name | ast.Attribute) else None
-    bindings = variables.bindings.get(variable, []) if variable else []
-    values = [
-        x if isinstance(x, ast.FunctionDef) else getattr(variables.program.parents[x], "value", x) for x in bindings
-    ]
-    values = [x for x in values if not variables.program.contains(x, node)]  # as in f = jit(f)
+    parents, bindings = variables.program.parents, variables.bindings.get(variable, []) if variable else []
+    values = [x if isinstance(x, ast.FunctionDef) else getattr(parents[x], "value", x) for x in bindings]
+    values = [x for x in values if position(x) < position(node) and not variables.program.contains(x, node)]
     is_known = len(values) == 1 and (isinstance(values[0], ast.FunctionDef) or wraps(values[0]))
-    return layers_of(values[0], variables) if is_known else [node]
+    return _layers(values[0], variables) if is_known else [node]
+
+
+def layers_under(jit: ast.expr, variables: Variables) -> list[ast.AST]:
+    """The transforms within a jit, outermost first, and last the definition if the script has it."""
+    parent = variables.program.parents[jit]
+    layers = _layers(parent if isinstance(parent, ast.FunctionDef) else jit, variables)
+    return layers[layers.index(jit) + 1 :]
+
+
+def function_under(jit: ast.expr, variables: Variables) -> ast.FunctionDef | None:
+    """The definition, if its parameters are those of the jitted function."""
+    *transforms, last = layers_under(jit, variables)
+    is_same = not any(is_call_of(x, "partial") for x in transforms)
+    is_method = isinstance(variables.program.parents[last], ast.ClassDef)
+    return last if isinstance(last, ast.FunctionDef) and is_same and not is_method else None
+
+
+def respell(patch: Patch, evidence: Evidence, jit: ast.expr, kernel: str, option: str) -> None:
+    """Put a helper that takes `static_argnums` in the place of a jit. What it makes can only be called."""
+    program, keywords = evidence.program, getattr(jit, "keywords", [])
+    if getattr(jit, "args", [])[1:] or any(x.arg != "static_argnums" for x in keywords):
+        raise Declined("the jit has options other than static_argnums")
+    held = evidence.variables.written_by([program.statement_of(jit)])
+    for use in walk(program.tree, ast.expr):
+        parent = program.parents[use]
+        is_special = isinstance(parent, ast.Attribute) or (
+            keywords and getattr(parent, "keywords", None) and getattr(parent, "func", None) is use
+        )
+        if is_special and evidence.variables.of(use) in held:
+            raise Declined(f"line {use.lineno} does more than call the jitted function by position")
+    helper, options = patch.inline(kernel), ", ".join([option, *map(patch.source.code, keywords)])
+    if isinstance(program.parents[jit], ast.FunctionDef):
+        patch.replace(jit, f"{patch.module('functools')}.partial({helper}, {options})")
+    else:
+        patch.replace(jit, f"{helper}({patch.source.code(getattr(jit, 'args', [])[0])}, {options})")

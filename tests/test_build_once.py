@@ -187,7 +187,7 @@ HITS = {
     "few_values": "built_once(lambda: on_site(i), i, Z, keep_all=True)",
     "circuit_per_term": "c = built_once(lambda: ansatz(p), p, share_circuits=True)",
     "seeded_shots": "shots = built_once(build_shots)",
-    "Model": "built_once(lambda: self.matrix(), self.j, Z, X)",
+    "Model": "built_once(lambda: self.matrix(), Z, X, self.j)",
 }
 
 

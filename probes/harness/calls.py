@@ -179,6 +179,8 @@ class Calls:
 
     def _note_staging(self, facts: CallFacts, rebuilt: bool, changed: list[str]) -> None:
         facts.stagings += 1
+        # JAX dropped this option when it made passing captured arrays the rule.
+        facts.embeds_constants = not getattr(sys.modules["jax"].config, "jax_use_simplified_jaxpr_constants", True)
         if facts.stagings == 1:
             return
         shapes = [name for name in changed if facts.arguments[name].kind.detail]

@@ -1,0 +1,69 @@
+"""Large arrays that a jitted function captures become arguments of its program.
+
+JAX 0.10 writes a captured array into the program, and XLA computes with it while it compiles, which is
+far slower than at run time. JAX 0.12 passes such arrays by itself, so nothing is proposed there.
+"""
+
+import ast
+import json
+import math
+import re
+
+from ..probes.harness.records import Kind
+from .evidence import Evidence, Stake
+from .patch import Patch
+from .program import Program
+from .rule import Proposal, Rule
+from .transforms import calls_of, jits_in, respell
+from .variables import Variables
+
+# Smaller arrays, such as gates, are better folded.
+LEAST_SIZE = 2**14
+# Of lowering and compiling, for each entry; measured as 0.02 to 1.0 microseconds, by what XLA folds.
+SECONDS_PER_ENTRY = 1e-6
+
+
+def entries_in(kind: Kind) -> int:
+    return sum(math.prod(json.loads(shape)) for shape in re.findall(r"\[[\d, ]*\]", kind.detail))
+
+
+def _captured(jit: ast.expr, variables: Variables) -> set[str]:
+    statement = variables.program.statement_of(jit)
+    found = variables.captured_by([statement if isinstance(statement, ast.FunctionDef) else jit])
+    return {x.name for x in found if x in variables.bindings and not variables.definitions(x)}
+
+
+def find(program: Program) -> list[ast.expr]:
+    """Each jit of a function that captures data."""
+    variables = Variables(program)
+    return [jit for jit in jits_in(program) if _captured(jit, variables).difference(program.imports)]
+
+
+def rewrite(jit: ast.expr, evidence: Evidence) -> list[Proposal]:
+    program, captured = evidence.program, _captured(jit, evidence.variables)
+    calls = [x for x in calls_of(jit, evidence).values() if x.embeds_constants and x.direct_calls]
+    sizes = {
+        name: entries_in(kind)
+        for facts in calls
+        for name, kind in facts.variables.items()
+        if name.rpartition(".")[2] in captured
+    }
+    large = {name: size for name, size in sizes.items() if size >= LEAST_SIZE}
+    if not large:
+        return []
+    patch = Patch(program, jit)
+    respell(patch, evidence, jit, "captured", f"least_size={LEAST_SIZE}")
+    listed = ", ".join(large)
+    comment = f"# The compiled program is handed {listed}, which XLA would otherwise compute with while it compiles."
+    patch.insert_before(program.statement_of(jit), comment)
+    seconds = sum(min(0.8 * x.staging_seconds, x.stagings * sum(large.values()) * SECONDS_PER_ENTRY) for x in calls)
+    return [Proposal.of(patch, jit, f"the jit takes {listed} as an argument", comment, Stake(seconds))]
+
+
+RULE = Rule(
+    name="captured_arrays",
+    summary="Pass large captured arrays to the compiled program.",
+    tradeoff="What XLA computed from them once, it now computes in each run.",
+    find=find,
+    rewrite=rewrite,
+)
