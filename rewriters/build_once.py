@@ -13,7 +13,7 @@ from ..probes.harness.calls import EXAMINED_CALLS
 from .evidence import Evidence, Stake, cost
 from .invariants import Invariant, Invariants
 from .patch import Patch
-from .program import Program, is_call_of, walk
+from .program import Program, is_call_of, last_name, walk
 from .rule import Proposal, Rule
 
 # Of the time of a line, the share that a costly expression on it is taken to have.
@@ -66,7 +66,11 @@ def _stake(invariant: Invariant, evidence: Evidence) -> Stake:
     if own and max(x.calls for x in own) < 2:
         return Stake()
     outermost = evidence.call(invariant.code[0])
-    if outermost and not invariant.is_cyclic and len(evidence.variables.reach(invariant.code)) > 1:
+    if (
+        outermost
+        and not invariant.is_cyclic
+        and last_name(getattr(invariant.code[0], "func", repeater)) in program.functions
+    ):
         # Other callers of the function may come in between, and hide that these arguments stay.
         is_constant = all(x.constant for x in outermost.arguments.values())
         share = 1 - 1 / outermost.calls if is_constant else outermost.repeats / min(outermost.calls, EXAMINED_CALLS)

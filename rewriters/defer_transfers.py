@@ -89,7 +89,8 @@ def _check_rest(evidence: Evidence, loop: ast.For, results: set[Variable], defer
 def _late_print(statement: ast.stmt, purity: Purity, trips: LoopFacts) -> str:
     """The arguments of `later`: the print as a function, and the values that it is to show."""
     (call, *_) = walk(statement, ast.Call)
-    is_plain = len(purity.variables.reach([call])) == 1 and purity.is_pure([*call.args, *call.keywords])
+    callees = [x.func for x in walk(call, ast.Call)]
+    is_plain = purity.variables.reach(callees) == callees and purity.is_pure([*call.args, *call.keywords])
     names = purity.inputs([call], call) if is_plain else []
     kinds = [trips.variables.get(name, Kind("other")).name for name in names]
     if not is_plain or not all(map(str.isidentifier, names)) or set(kinds) - {"array", "float", "int"}:
@@ -99,7 +100,9 @@ def _late_print(statement: ast.stmt, purity: Purity, trips: LoopFacts) -> str:
 
 def _check_history(history: ast.Name, loop: ast.For, liveness: Liveness) -> None:
     program, start = liveness.program, liveness.binder(history)
-    is_new = isinstance(start, ast.Assign) and ast.unparse(start) == f"{history.id} = []"
+    sides = [start.targets[-1], start.value] if isinstance(start, ast.Assign) and len(start.targets) == 1 else []
+    parts = [list(map(ast.unparse, x.elts if isinstance(x, ast.Tuple) else [x])) for x in sides]
+    is_new = (history.id, "[]") in zip(*parts, strict=False)
     others = [x for x in liveness.uses[liveness.variables.of(history)] if x is not history]
     is_private = all(
         x.lineno > (loop.end_lineno or 0) and program.function_of(x) is program.function_of(loop) for x in others

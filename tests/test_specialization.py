@@ -39,7 +39,7 @@ def changing_coupling():
 
     compiled = K.jit(energy)
     for j in (0.1, 0.2, 0.3, 0.4):
-        print(compiled(0.5, np.array([0.5, j])))
+        print(compiled(j, np.array([0.5, j])))
 
 
 def captures():
