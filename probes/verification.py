@@ -20,6 +20,7 @@ DOUBLE_NOISE = 1e-14
 SINGLE_NOISE = 2e-7
 # Large enough to move every result that is computed from the gates at all.
 TELLING_NOISE = 1e-8
+COARSE_NOISE = 0.1
 OTHER_CLOCK_TICK = 1.0
 _NOISY = {"noise": DOUBLE_NOISE, "clock_tick": OTHER_CLOCK_TICK}
 # Even where lower precision is allowed, a result keeps two digits.
@@ -140,16 +141,8 @@ class Verifier:
         functions, outputs = [agreement for _, agreement in paired.values()], compare_outputs(sides)
         _require("different", *(agreement.fault for agreement in functions + outputs))
         _require("unverified", *(agreement.doubt for agreement in functions + outputs))
-        if not any(agreement.firm for agreement in functions + outputs):
-            all_paired = functions and not unpaired and any(agreement.numbers for agreement in functions)
-            # Work without gates is not moved by their noise; then its functions are the evidence.
-            if exact.record.circuits.gates or not all_paired:
-                raise _Decided(
-                    "unverified",
-                    "nothing that depends on the circuits could be compared. "
-                    "Print or save a result, and keep the names of the functions that compute it.",
-                )
-        blurred, caveat = ", ".join(agreement.name for agreement in outputs if agreement.blurred), ""
+        caveat = self._require_evidence(functions, outputs, unpaired, suspicious=shaken is not None)
+        blurred = ", ".join(agreement.name for agreement in outputs if agreement.blurred)
         if blurred and not self._agree_after_few_trips(candidate, own):
             caveat = f"An iteration that cannot be stopped early amplifies rounding in {blurred}"
             # Then only the functions can prove the algebra.
@@ -165,6 +158,30 @@ class Verifier:
             self._compare_in_own_precision(Results(own))
         checks = _checks(functions), _checks(outputs)
         return Verification("equal", "", *checks, unpaired, bool(self.caps), approximations, caveat)
+
+    def _require_evidence(
+        self, functions: list[Agreement], outputs: list[Agreement], unpaired: list[str], suspicious: bool
+    ) -> str:
+        """Something that depends on the circuits must have been compared. Returns a caveat if that was only samples."""
+        all_paired = not unpaired and any(agreement.numbers for agreement in functions)
+        # Work without gates is not moved by their noise; then its functions are the evidence.
+        if any(x.firm for x in functions + outputs) or (all_paired and not self.first.record.circuits.gates):
+            return ""
+        if not suspicious and self._lets_out_samples:
+            return "The results are samples, and those are the same. A change too small to alter one would not show"
+        raise _Decided(
+            "unverified",
+            "nothing that depends on the circuits could be compared. "
+            "Print or save a result, and keep the names of the functions that compute it.",
+        )
+
+    @functools.cached_property
+    def _lets_out_samples(self) -> bool:
+        """Rounding does not move a sample, and a coarse perturbation does."""
+        exact = Results(self.references[1] if self.single else self.first)
+        (shaken,) = self.runner.run(self._double(self.original, noise=COARSE_NOISE, probes=[]))
+        sides = Sides(exact, None, Results(shaken) if shaken.finished else exact, DOUBLE)
+        return any(agreement.fault for agreement in compare_outputs(sides))
 
     def _error_of(self, exact: Results, own: Trial, outputs: list[Agreement]) -> str:
         error = largest_error(exact, Results(own), outputs)

@@ -133,3 +133,21 @@ def test_an_iteration_that_cannot_be_shortened_is_named(tmp_path):
         verification = verdict("c.ry(0, theta=angle)", "c.ry(0, theta=angle / 2); c.ry(0, theta=angle / 2)")
         assert verification.verdict == "equal"
         assert "amplifies rounding in stdout" in verification.caveat
+
+
+@pytest.mark.parametrize(("printed", "expected"), [("bits.sum(axis=0)", "equal"), ("bits.shape", "unverified")])
+def test_samples_are_evidence_only_if_they_are_let_out(tmp_path, printed, expected):
+    source = f"""
+        import tensorcircuit as tc
+
+        tc.set_dtype("complex128")
+        c = tc.Circuit(2)
+        c.rx([0, 1], theta=1.0)
+        bits = c.sample(200, allow_state=True, format="sample_bin")
+        print({printed})
+    """
+    with forked_trials(), Runner.open([], 600, allow_network=False) as runner:
+        original = Candidate.read(script(tmp_path, source))
+        verifier = Verifier(runner, original, observe(runner, original))
+        verification, _ = verifier.verify(Candidate(original.script, original.source.replace(b"0, 1", b"1, 0")))
+    assert (verification.verdict, "samples" in verification.caveat) == (expected, expected == "equal")
