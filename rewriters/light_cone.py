@@ -63,6 +63,16 @@ def _saved(cone: int, qubits: int) -> float:
     return max(0.0, 1 - qubits * 2.0 ** min(0, cone + SPREAD - qubits))
 
 
+def _widest_cone(evidence: Evidence) -> int:
+    """The profile takes every exponential for a diagonal gate. Where the source does not say so, the depth counts."""
+    circuits = evidence.record.circuits
+    for call in evidence.program.own(ast.Call):
+        facts, is_exponential = evidence.call(call), last_name(call.func).lower() in ("exp", "exp1")
+        if facts and facts.gates and is_exponential and call.args[1:] and "zz" not in ast.unparse(call).lower():
+            return max(circuits.widest_cone, circuits.depth)
+    return circuits.widest_cone
+
+
 def _has_complex_angle(facts: CallFacts) -> bool:
     angles = [argument for name, argument in facts.arguments.items() if name in ("theta", "alpha", "phi", "lbd")]
     return any("complex" in angle.kind.detail for angle in angles)
@@ -98,21 +108,21 @@ def _flagged(first: ast.Call, evidence: Evidence, comment: str) -> Patch:
 def rewrite(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
     program, circuits = evidence.program, evidence.record.circuits
     measured = [facts for facts in map(evidence.call, _local(program)) if facts]
-    qubits = max(map(drop_in.width_of, measured), default=0)
-    if qubits < FEWEST_QUBITS or not (saved := _saved(circuits.widest_cone, qubits)):
+    qubits, cone = max(map(drop_in.width_of, measured), default=0), _widest_cone(evidence)
+    if qubits < FEWEST_QUBITS or not (saved := _saved(cone, qubits)):
         return
     if any(map(_has_complex_angle, evidence.record.calls)):
         raise Declined("the observables are local, but an angle is complex, so its gate may not be unitary")
     builders = [facts for facts in drop_in.circuit_calls(evidence) if facts.gates]
     cost = evidence.cost_behind(measured + builders)
-    if drop_in.can_record(evidence) and circuits.widest_cone + SPREAD <= MOST_QUBITS:
+    if drop_in.can_record(evidence) and cone + SPREAD <= MOST_QUBITS:
         comment = "# Each observable is measured on the qubits of its light cone alone."
         patch = drop_in.switched(evidence, "cone", "ConeCircuit", comment)
         staging, steady, _ = COMPILED_SHARES if stock_circuits(program) else (0, 0, 0)
         stake = cost.times(staging, steady + (1 - steady) * saved, saved)
         yield Proposal.of(patch, first, "the circuit is pruned to each light cone", comment, stake, "pruned")
     # Without commuting gates, a cone may widen by two qubits with each layer; half the layers have no such gate.
-    saved = FLAG_SHARE * _saved(max(circuits.widest_cone, circuits.depth), qubits)
+    saved = FLAG_SHARE * _saved(max(cone, circuits.depth), qubits)
     if saved and not compiled_circuits(program) and _looks_unitary(evidence):
         comment = "# Gates outside the light cone of the observable cancel."
         if (patch := _flagged(first, evidence, comment)).edits:

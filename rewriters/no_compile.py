@@ -94,8 +94,10 @@ def _saving(evidence: Evidence, calls: list[CallFacts], spent: Stake) -> Stake |
     return Stake(STAGING_SHARE * spent.staging, min(0.0, spent.steady - seconds)) if is_worth else None
 
 
-def _holds_circuit(evidence: Evidence, facts: CallFacts, function: ast.AST) -> bool:
-    """Whether a function is given or sees a circuit, whose tensors are JAX's."""
+def _is_bound_to_jax(evidence: Evidence, facts: CallFacts, function: ast.AST) -> bool:
+    """Whether a function is given or sees a circuit, whose tensors are JAX's, or minds that JAX sorts its keys."""
+    if any(is_call_of(x, "items", "keys", "values") for x in walk(evidence.variables.reach([function]), ast.Call)):
+        return True
     captured = {variable.name for variable in evidence.variables.captured_by([function])}
     seen = [kind for name, kind in facts.variables.items() if name.rpartition(".")[2] in captured]
     return any(kind.name == "circuit" for kind in [*seen, *(argument.kind for argument in facts.arguments.values())])
@@ -128,7 +130,7 @@ def _runs_of(jit: ast.expr, evidence: Evidence) -> list[CallFacts]:
     if isinstance(holder, ast.FunctionDef):
         uses = _loads(variables, {variables.resolve(holder.name, holder), Variable(None, holder.name)})
     elif isinstance(holder, ast.Assign):
-        uses = _loads(variables, set(map(variables.of, holder.targets)))
+        uses = [x for x in _loads(variables, set(map(variables.of, holder.targets))) if not program.contains(jit, x)]
     if any(getattr(program.parents[use], "func", None) is not use for use in uses):
         return []
     runs = [facts for use in uses if (facts := evidence.call(program.parents[use]))]
@@ -137,7 +139,7 @@ def _runs_of(jit: ast.expr, evidence: Evidence) -> list[CallFacts]:
 
 def _for_jit(jit: ast.expr, evidence: Evidence) -> Iterator[Proposal]:
     function, runs = _jits(evidence.program)[jit], _runs_of(jit, evidence)
-    if not any(facts.gates for facts in runs) or any(_holds_circuit(evidence, facts, function) for facts in runs):
+    if not any(facts.gates for facts in runs) or any(_is_bound_to_jax(evidence, facts, function) for facts in runs):
         return
     # A site that found the function compiled saw no gates.
     traced = max(runs, key=lambda facts: facts.gates)
@@ -161,9 +163,10 @@ def _for_jit(jit: ast.expr, evidence: Evidence) -> Iterator[Proposal]:
 def _conversion(call: ast.Call, facts: CallFacts, evidence: Evidence) -> str | None:
     """The helper's option that gives the result the type that it had; None if the profile does not tell that."""
     kind = facts.result.name if facts.result else ""
-    inner = walk(evidence.variables.reach([call.func]), ast.Call)
-    has_numpy = any(is_call_of(x, "numpy") or evidence.program.qualified(x.func).startswith("numpy.") for x in inner)
-    if evidence.program.qualified(call.func) or kind == "array" or (kind == "tree" and not has_numpy):
+    inner = walk(evidence.variables.reach([call.func]), ast.expr)
+    has_numpy = any(is_call_of(x, "numpy") or evidence.program.qualified(x).startswith("numpy.") for x in inner)
+    has_keys = any(is_call_of(x, "dict") or isinstance(x, ast.Dict | ast.DictComp) for x in inner)
+    if evidence.program.qualified(call.func) or kind == "array" or (kind == "tree" and not (has_numpy or has_keys)):
         return ""
     return ", convert=False" if kind in ("numpy", "float", "sequence") else None
 
@@ -172,7 +175,7 @@ def _for_calls(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
     paying: dict[ast.Call, tuple[CallFacts, Stake, str]] = {}
     for call in _eager_calls(evidence.program):
         facts = evidence.call(call)
-        if facts and facts.direct_calls == facts.calls and not _holds_circuit(evidence, facts, call.func):
+        if facts and facts.direct_calls == facts.calls and not _is_bound_to_jax(evidence, facts, call.func):
             stake, option = _saving(evidence, [facts], cost(facts)), _conversion(call, facts, evidence)
             paying |= {call: (facts, stake, option)} if stake and option is not None else {}
     sites = {facts.site for facts, _, _ in paying.values()}

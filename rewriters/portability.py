@@ -74,7 +74,9 @@ def numpy_fault(variables: Variables, trees: Sequence[ast.AST], jits: Sequence[a
 
 
 def _is_constant(variables: Variables, variable: Variable, jit: ast.AST) -> bool:
-    program, bindings = variables.program, variables.bindings.get(variable, [])
+    program = variables.program
+    # Not the binding of `f = jit(f)` itself.
+    bindings = [x for x in variables.bindings.get(variable, []) if program.parents[x] is not program.parents[jit]]
     if len(bindings) > 1 or variables.is_mutated(variable):
         return False
     is_shared = any(variable.name in variables.shared[program.function_of(x)] for x in bindings)

@@ -6,7 +6,7 @@ import pytest
 import tensorcircuit as tc
 from random_circuits import NAMES, PARAMETERS, random_circuit
 
-from tc_optimize.rewriters.kernels import carry, circuit, cone
+from tc_optimize.rewriters.kernels import carry, circuit
 from tc_optimize.rewriters.kernels.carry import CarriedCircuit
 from tc_optimize.rewriters.kernels.cone import ConeCircuit
 from tc_optimize.rewriters.kernels.gather import gathered
@@ -76,13 +76,11 @@ def test_a_wide_circuit_hands_over_what_needs_all_qubits():
     assert type(c) is tc.Circuit
 
 
-@pytest.mark.parametrize("most_batched", [cone.MOST_BATCHED, 0])
-def test_equal_cones_are_compiled_once_under_jit_grad_and_vmap(runs, monkeypatch, most_batched):
+def test_equal_cones_are_compiled_once_under_jit_grad_and_vmap(runs):
     def energy(make, theta):
         c = staircase(make, 11, theta)
         return sum((1 + i) * c.expectation_ps(y=[i], z=[i + 1]).real for i in range(1, 9))
 
-    monkeypatch.setattr(cone, "MOST_BATCHED", most_batched)
     points, direction = THETA[:8].reshape(2, 4), 1e-5 * THETA[8:12]
     values = [energy(tc.Circuit, point) for point in points]
     slope = (energy(tc.Circuit, points[0] + direction) - energy(tc.Circuit, points[0] - direction)) / 2

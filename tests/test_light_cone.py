@@ -52,6 +52,8 @@ def test_a_compiled_circuit_is_pruned_too(tmp_path):
         ({"entangle": "n < 0 and c.post_select(9)"}, ["pruned"]),
         ({"angle": "0.3j"}, ["pruned"]),
         ({"entangle": "c.cnot(range(n - 1), range(1, n))"}, []),
+        ({"entangle": "c.exp1(range(n - 1), range(1, n), unitary=[tc.gates._zz_matrix] * n, theta=1)"}, ["pruned"]),
+        ({"entangle": "for i in range(n - 1): c.exp(i, i + 1, unitary=tc.gates._swap_matrix, theta=1)"}, []),
         ({"n": 6}, []),
     ],
 )

@@ -30,7 +30,10 @@ def decorated():
 
 
 def called():
-    measure = K.jit(z)
+    def measure(angle):
+        return z(angle)
+
+    measure = K.jit(measure)
     print(measure(0.2), measure(0.3))
 
 
@@ -67,7 +70,7 @@ def study(tmp_path_factory):
     ("case", "after"),
     [
         ("decorated", "does.\n    @on_numpy\n    def measure"),
-        ("called", "measure = on_numpy(z)"),
+        ("called", "measure = on_numpy(measure)"),
         ("eager", "on_numpy(tc.quantum.PauliStringSum2COO)([[1], [2]]"),
         ("eager", "on_numpy(z)(0.7)"),
     ],

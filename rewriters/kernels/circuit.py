@@ -4,6 +4,7 @@ What it does not cover, it hands over: it replays its gates in TensorCircuit, an
 plain `tc.Circuit`.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,7 +29,8 @@ _NETWORK = ("_nodes", "_front", "_qir", "_extra_qir", "_start_index", "_measure_
 READERS = ("amplitude", "measure", "measure_jit", "perfect_sampling", "sample", "quvector", "get_quvector")
 _SHAPES = {"default": (-1,), "ket": (-1, 1), "bra": (1, -1)}
 _TURNS = {name: factors[0][1] for name, factors in ROTATIONS.items() if len(factors) == 1}
-_INTEGER, _REAL = int | np.integer, float | np.floating
+_INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
+_REAL = float | np.floating
 _INDEXABLE = list | tuple | range | np.ndarray | jax.Array
 
 
@@ -39,7 +41,7 @@ class CompiledCircuit(_Stock):  # type: ignore[misc,valid-type]
         """`without` names passes to switch off, as in "reroll memory"; see passes.py."""
         passes = Passes(**dict.fromkeys(without.split(), False))
         is_plain = all(option is None for option in (*args, *options.values())) and tc.backend.name in ("jax", "numpy")
-        fits = isinstance(nqubits, _INTEGER) and 2 <= nqubits <= self._most_qubits
+        fits = type(nqubits) in _INTEGERS and 2 <= nqubits <= self._most_qubits
         is_state = inputs is None or (fits and isinstance(inputs, np.ndarray | jax.Array) and inputs.size == 2**nqubits)
         if not (is_plain and fits and is_state):
             self.__class__ = _Stock
@@ -67,10 +69,7 @@ class CompiledCircuit(_Stock):  # type: ignore[misc,valid-type]
         return getattr(self, name)
 
     def _positions(self, qubits: Sequence[Any]) -> tuple[int, ...] | None:
-        """Counted from zero, if they are distinct qubits of this circuit."""
-        count = self._tape.qubits
-        found = tuple([int(x) % count for x in qubits if isinstance(x, _INTEGER) and -count <= x < count])
-        return found if len(set(found)) == len(qubits) else None
+        return _positions(self._tape.qubits, *qubits) if _INTEGERS.issuperset(map(type, qubits)) else None
 
     def _record(self, name: str, qubits: tuple[Any, ...], arguments: dict[str, Any]) -> bool:
         positions, tape, angle = self._positions(qubits), self._tape, arguments.get("theta")
@@ -83,7 +82,7 @@ class CompiledCircuit(_Stock):  # type: ignore[misc,valid-type]
             arguments = {key: _frozen(value) for key, value in arguments.items()}
         if not is_covered:
             return False
-        self._calls.append((name, tuple(map(int, qubits)), arguments))
+        self._calls.append((name, positions if positions == qubits else tuple(map(int, qubits)), arguments))
         self._cached.clear()
         return True
 
@@ -200,6 +199,13 @@ class CompiledCircuit(_Stock):  # type: ignore[misc,valid-type]
         twin = type(self)(self._nqubits, self.inputs)
         twin._passes = self._passes
         return twin.append(self)
+
+
+@functools.lru_cache(maxsize=4096)
+def _positions(count: int, *qubits: int) -> tuple[int, ...] | None:
+    """Counted from zero, if they are distinct qubits of so many."""
+    found = tuple(int(x) % count for x in qubits if -count <= x < count)
+    return found if len(set(found)) == len(qubits) else None
 
 
 def _replay(circuit: Any, name: str, qubits: tuple[Any, ...], arguments: dict[str, Any]) -> Any:
