@@ -12,7 +12,7 @@ import re
 from ..probes.harness.records import Kind
 from .evidence import Evidence, Stake
 from .patch import Patch
-from .program import Program
+from .program import Program, is_call_of
 from .rule import Proposal, Rule
 from .transforms import calls_of, jits_in, respell
 from .variables import Variables
@@ -27,16 +27,24 @@ def entries_in(kind: Kind) -> int:
     return sum(math.prod(json.loads(shape)) for shape in re.findall(r"\[[\d, ]*\]", kind.detail))
 
 
+def _may_be_array(value: ast.AST) -> bool:
+    return not is_call_of(value, "set_backend") and any(isinstance(x, ast.Call) for x in ast.walk(value))
+
+
 def _captured(jit: ast.expr, variables: Variables) -> set[str]:
     statement = variables.program.statement_of(jit)
     found = variables.captured_by([statement if isinstance(statement, ast.FunctionDef) else jit])
-    return {x.name for x in found if x in variables.bindings and not variables.definitions(x)}
+    statements = {x: map(variables.program.statement_of, variables.bindings.get(x, [])) for x in found}
+    values = {
+        x: [getattr(y, "value", y) for y in bound] for x, bound in statements.items() if not variables.definitions(x)
+    }
+    return {x.name for x, bound in values.items() if any(map(_may_be_array, bound))}
 
 
 def find(program: Program) -> list[ast.expr]:
     """Each jit of a function that captures data."""
     variables = Variables(program)
-    return [jit for jit in jits_in(program) if _captured(jit, variables).difference(program.imports)]
+    return [jit for jit in jits_in(program) if _captured(jit, variables)]
 
 
 def rewrite(jit: ast.expr, evidence: Evidence) -> list[Proposal]:

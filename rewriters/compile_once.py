@@ -14,7 +14,7 @@ from .evidence import Evidence, Stake
 from .patch import Declined, Patch
 from .program import Program, last_name, position, walk
 from .rule import Proposal, Rule
-from .transforms import calls_of, jits_in, static_keywords
+from .transforms import jits_in, static_keywords
 from .variables import Variable
 
 
@@ -28,7 +28,14 @@ def find(program: Program) -> list[ast.expr]:
 
 
 def rewrite(jit: ast.expr, evidence: Evidence) -> list[Proposal]:
-    calls = list(calls_of(jit, evidence).values())
+    program, variables = evidence.program, evidence.variables
+    statement = program.statement_of(jit)
+    held = variables.written_by([statement])
+    calls = [
+        facts
+        for call in program.own(ast.Call)
+        if (call.func is jit or variables.of(call.func) in held) and (facts := evidence.call(call)) and facts.jitted
+    ]
     stagings, built = sum(x.stagings for x in calls), evidence.jit(jit.lineno)
     if built and not calls:  # it is called under another name
         calls = [x for x in evidence.record.calls if x.jitted and x.callees > 1]

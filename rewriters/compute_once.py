@@ -38,8 +38,11 @@ def _groups(program: Program) -> list[list[ast.Call]]:
 def find(program: Program) -> list[ast.Call]:
     """The first of several calls that are spelled alike, or that build a circuit."""
     purity = Invariants.of(program).purity
-    groups = _groups(program)
-    return [x[0] for x in groups if len({ast.unparse(call) for call in x}) < len(x) or purity.is_circuit(x[0])]
+
+    def spelling(call: ast.Call) -> object:
+        return ast.unparse(call), isinstance(call.func, ast.Attribute) and program.function_of(call)
+
+    return [x[0] for x in _groups(program) if len(set(map(spelling, x))) < len(x) or purity.is_circuit(x[0])]
 
 
 def _stake(call: ast.Call, evidence: Evidence, is_circuit: bool) -> Stake:

@@ -15,7 +15,7 @@ from .host_values import converted
 from .liveness import Liveness
 from .patch import Declined, Patch
 from .program import Program, is_call_of, walk
-from .purity import Purity
+from .purity import Purity, donates
 from .rule import Proposal, Rule
 from .variables import Variable, Variables
 
@@ -74,6 +74,8 @@ def _check_rest(evidence: Evidence, loop: ast.For, results: set[Variable], defer
     program, variables = evidence.program, evidence.variables
     if loop.orelse or any(isinstance(x, ast.Return | ast.Yield | ast.Raise | ast.Assert) for x in ast.walk(loop)):
         raise Declined("the loop can be left without passing its end")
+    if donates(program):
+        raise Declined("a jit may consume the array that would be kept")
     for branch in walk(loop, ast.If):
         if results & set(variables.read_by([branch.test])):
             raise Declined(f"the result decides the branch at line {branch.lineno}, and has to be waited for")

@@ -64,6 +64,8 @@ def rewrite(statement: ast.Assign, evidence: Evidence) -> list[Proposal]:
     program, facts, liveness = evidence.program, evidence.call(statement.value), Liveness(evidence.variables)
     if not (facts and facts.direct_calls == facts.calls and facts.result and facts.result.name in ("array", "tree")):
         return []
+    if facts.result.name == "tree" and not facts.jitted:  # fetching would sort a dictionary, as a jit already has
+        return []
     reads = {name.id: uses for name in _names(statement) if (uses := _entry_reads(name, liveness))}
     patch = Patch(program, statement)
     comment = f"# Fetched once, since {', '.join(reads)} is read entry by entry."

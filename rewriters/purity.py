@@ -8,7 +8,7 @@ from .cargo import folder_for
 from .effects import draws
 from .liveness import Liveness
 from .patch import Declined
-from .program import is_call_of, last_name, walk
+from .program import Program, is_call_of, last_name, walk
 from .variables import Variable, wraps
 
 _LIBRARIES = ("numpy", "scipy", "jax", "tensorcircuit", "math", "cmath", "functools", "itertools", "operator", "typing")
@@ -25,6 +25,10 @@ _MEASUREMENTS = frozenset(
     "state wavefunction probability amplitude expectation expectation_ps sample_expectation_ps sample measure "
     "measure_jit perfect_sampling densitymatrix matrix".split()
 )
+
+
+def donates(program: Program) -> bool:
+    return any((x.arg or "").startswith("donate_") for x in walk(program.tree, ast.keyword))
 
 
 class Purity:
@@ -101,7 +105,7 @@ class Purity:
         """All the data that pure code reads, also through the functions that it calls, as `site` can name it."""
         program, variables, found = self.program, self.variables, []
         stored, pieces = self.liveness.stored_by(code), [list(code)]
-        if any((x.arg or "").startswith("donate_") for x in walk(program.tree, ast.keyword)):
+        if donates(program):
             raise Declined("a jit may consume the array that would be kept")
         for piece in pieces:
             for x in walk(piece, ast.Attribute):

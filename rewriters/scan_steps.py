@@ -8,7 +8,8 @@ conditions work as before, on NumPy arrays. It pays only for many small steps.
 import ast
 import math
 
-from ..probes.harness.records import CallFacts
+from ..probes.harness.records import CallFacts, LoopFacts
+from ..probes.harness.sites import dotted
 from .captured_arrays import entries_in
 from .effects import jumps
 from .evidence import Evidence, Stake, cost
@@ -17,6 +18,8 @@ from .patch import Declined, Patch
 from .program import Program, arguments_of, has_plain_arguments, last_name, walk
 from .purity import Purity
 from .rule import Proposal, Rule
+from .transforms import jits_in
+from .variables import Variables
 from .vmap import _iterable
 
 FEWEST_TRIPS = 200
@@ -43,13 +46,17 @@ def _carried(step: ast.Assign) -> dict[str, int]:
 
 
 def find(program: Program) -> list[ast.Assign]:
-    """Calls on each trip of a loop whose result is their next argument."""
+    """Jitted calls on each trip of a loop whose result is their next argument."""
     steps = [x for x in program.own(ast.Assign) if len(x.targets) == 1 and _carried(x)]
-    steps = [x for x in steps if not walk(x, ast.Starred) and not program.qualified(getattr(x.value, "func", x))]
+    variables, jits = Variables(program), set(jits_in(program))
+    callees = {x: variables.reach([getattr(x.value, "func", x)]) for x in steps if not walk(x, ast.Starred)}
+    steps = [x for x, reached in callees.items() if jits.intersection(walk(reached, ast.expr))]
     return [x for x in steps if isinstance(loop := program.parents[x], ast.For) and x in loop.body and not loop.orelse]
 
 
-def _varying(evidence: Evidence, step: ast.Assign, call: ast.Call, loop: ast.For) -> list[ast.expr] | None:
+def _varying(
+    evidence: Evidence, step: ast.Assign, call: ast.Call, loop: ast.For, trips: LoopFacts
+) -> list[ast.expr] | None:
     """The arguments that follow from the loop's item. None if the step depends on the rest of the loop."""
     variables, carried = evidence.variables, _carried(step)
     rest = [x for x in loop.body if x is not step]
@@ -62,6 +69,11 @@ def _varying(evidence: Evidence, step: ast.Assign, call: ast.Call, loop: ast.For
     if results & variables.captured_by([call.func, *others]) or not Purity(Liveness(variables)).is_pure(others):
         return None
     if items & variables.captured_by(variables.reach(others)[len(others) :]):
+        return None
+    # Whatever is handed a NumPy array or a container may change it in place.
+    mutable = {name for name, kind in trips.variables.items() if kind.name in ("numpy", "tree", "sequence", "other")}
+    lent = [x for use in walk(variables.reach(rest), ast.Call) for x in arguments_of(use).values()]
+    if {variables.of(x) for x in lent if dotted(x) in mutable} & variables.captured_by([*others, loop.iter]):
         return None
     return [x for x in others if items & set(variables.read_by([x]))]
 
@@ -96,7 +108,7 @@ def rewrite(step: ast.Assign, evidence: Evidence) -> list[Proposal]:
     trips = evidence.loop(loop.iter)
     if not (facts and facts.jitted and facts.numeric_result and facts.result and trips and has_plain_arguments(call)):
         return []
-    total, varying = trips.total or 0, _varying(evidence, step, call, loop)
+    total, varying = trips.total or 0, _varying(evidence, step, call, loop, trips)
     if (
         trips.traced
         or total < FEWEST_TRIPS

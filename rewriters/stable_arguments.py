@@ -15,7 +15,8 @@ from .evidence import Evidence, Stake
 from .patch import Declined, Patch
 from .program import Program, arguments_of, has_plain_arguments, is_call_of, last_name, walk
 from .rule import Proposal, Rule
-from .transforms import calls_of, function_under, jits_in, layers_under, static_keywords, static_parameters
+from .transforms import calls_of, function_under, jits_in, layers_under, static_keywords, static_parameters, uses_of
+from .variables import Variable, Variables
 
 _KINDS = ("bool", "int", "float", "complex")
 # These treat a complex number otherwise than the real one that it equals.
@@ -110,7 +111,19 @@ def _widen(patch: Patch, evidence: Evidence, jit: ast.expr, changing: dict[str, 
 
 
 def find(program: Program) -> list[ast.expr]:
-    return jits_in(program)
+    """Each jit that a loop hands a slice, or a variable whose first value comes from elsewhere than its later ones."""
+    variables = Variables(program)
+
+    def may_change(argument: ast.expr, loop: ast.AST) -> bool:
+        bindings = variables.bindings.get(variables.of(argument) or Variable(None, ""), [])
+        inside = [program.statement_of(x) for x in bindings if program.contains(loop, x)]
+        return bool(walk([argument, *inside], ast.Slice)) or 0 < len(inside) < len(bindings) or loop in inside
+
+    def is_unsteady(call: ast.AST) -> bool:
+        arguments = arguments_of(call).values() if isinstance(call, ast.Call) else []
+        return any(may_change(x, loop) for x in arguments for loop in program.loops_around(call))
+
+    return [x for x in jits_in(program) if any(is_unsteady(program.parents[use]) for use in uses_of(x, variables))]
 
 
 def rewrite(jit: ast.expr, evidence: Evidence) -> list[Proposal]:

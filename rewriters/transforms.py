@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ..probes.harness.records import CallFacts
 from .evidence import Evidence
 from .patch import Declined, Patch
-from .program import Program, is_call_of, last_name, position, walk
-from .variables import Variables, wraps
+from .program import Program, is_call_of, last_name, position
+from .variables import Variable, Variables, wraps
 
 
 def _is_jit(node: ast.expr) -> bool:
@@ -33,11 +33,30 @@ def static_parameters(jit: ast.expr, names: Sequence[str]) -> set[str]:
     return {name for index, name in enumerate(names) if index in listed or name in listed}
 
 
+def _holder(jit: ast.expr, variables: Variables) -> Variable | None:
+    """The variable that holds this very jit, and no other."""
+    statement = variables.program.statement_of(jit)
+    if isinstance(statement, ast.FunctionDef):
+        is_method = isinstance(variables.program.parents[statement], ast.ClassDef)
+        return None if is_method or statement.decorator_list[:1] != [jit] else variables.resolve(statement.name, jit)
+    if not isinstance(statement, ast.Assign):
+        return None
+    sides = (getattr(x, "elts", [x]) for x in (statement.targets[0], statement.value))
+    held = next((variables.of(target) for target, value in zip(*sides, strict=False) if value is jit), None)
+    bindings = variables.bindings.get(held, []) if held else []
+    return held if sum(not isinstance(x, ast.FunctionDef) or bool(x.decorator_list) for x in bindings) == 1 else None
+
+
+def uses_of(jit: ast.expr, variables: Variables) -> list[ast.expr]:
+    held = _holder(jit, variables)
+    names = [x for x in variables.program.own(ast.expr) if isinstance(x, ast.Name | ast.Attribute)] if held else []
+    return [jit, *(x for x in names if variables.of(x) == held)]
+
+
 def calls_of(jit: ast.expr, evidence: Evidence) -> dict[ast.Call, CallFacts]:
     """Those that ran, of the function that a jit makes."""
-    program, variables = evidence.program, evidence.variables
-    held = variables.written_by([program.statement_of(jit)])
-    calls = [x for x in program.own(ast.Call) if x.func is jit or variables.of(x.func) in held]
+    uses = uses_of(jit, evidence.variables)
+    calls = [x for x in evidence.program.own(ast.Call) if x.func in uses]
     return {call: facts for call in calls if (facts := evidence.call(call)) and facts.jitted}
 
 
@@ -74,13 +93,12 @@ def respell(patch: Patch, evidence: Evidence, jit: ast.expr, kernel: str, option
     program, keywords = evidence.program, getattr(jit, "keywords", [])
     if getattr(jit, "args", [])[1:] or any(x.arg != "static_argnums" for x in keywords):
         raise Declined("the jit has options other than static_argnums")
-    held = evidence.variables.written_by([program.statement_of(jit)])
-    for use in walk(program.tree, ast.expr):
+    for use in uses_of(jit, evidence.variables):
         parent = program.parents[use]
         is_special = isinstance(parent, ast.Attribute) or (
             keywords and getattr(parent, "keywords", None) and getattr(parent, "func", None) is use
         )
-        if is_special and evidence.variables.of(use) in held:
+        if is_special:
             raise Declined(f"line {use.lineno} does more than call the jitted function by position")
     helper, options = patch.inline(kernel), ", ".join([option, *map(patch.source.code, keywords)])
     if isinstance(program.parents[jit], ast.FunctionDef):

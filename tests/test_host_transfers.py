@@ -54,6 +54,14 @@ def adapts_its_rate():
     print(p)
 
 
+def lends_its_rate():
+    p, rate = start, np.array(0.1)
+    for i in range(200):
+        p, e = step(p, rate)
+        np.multiply(rate, 0.5, out=rate)
+    print(p)
+
+
 def prints_each_step():
     p = start
     for i in range(20):
@@ -91,7 +99,7 @@ def computes_with_entries():
 
 
 trains(), follows_a_schedule(), stops_early(), adapts_its_rate(), prints_each_step(), reads_its_history()
-prints_what_changes_in_place(), reads_entries(), computes_with_entries()
+prints_what_changes_in_place(), reads_entries(), computes_with_entries(), lends_its_rate()
 """
 
 SCANS = {
@@ -115,7 +123,7 @@ def test_steps_are_scanned(study, case):
     assert SCANS[case] in study.after(case)
 
 
-@pytest.mark.parametrize("case", ["adapts_its_rate", "prints_each_step"])
+@pytest.mark.parametrize("case", ["adapts_its_rate", "lends_its_rate", "prints_each_step"])
 def test_feedback_and_short_loops_are_not_scanned(study, case):
     assert not study.proposals(case)
 

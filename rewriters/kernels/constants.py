@@ -8,7 +8,8 @@ import numpy as np
 
 def jit_with_constants(function: Any, constant: tuple[int, ...], static_argnums: Any = ()) -> Callable[..., Any]:
     """Like jit, but built for the first values of the `constant` arguments. Other values get the general program."""
-    general, first = jax.jit(function, static_argnums=static_argnums), []
+    general = jax.jit(function, static_argnums=static_argnums)
+    first: list[object] = []
 
     def special(*args: Any, **kwargs: Any) -> Any:
         # What depends on the constants alone is computed now, once.

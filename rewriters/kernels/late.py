@@ -1,14 +1,16 @@
+import functools
 from collections.abc import Callable
 from typing import Any
 
 
 def one_behind() -> Callable[..., None]:
     """A function that keeps an action, and runs the one that it kept before. Without an action it only does that."""
-    waiting: list[Any] = []
+    waiting = None
 
-    def later(*action: Any) -> None:
-        earlier, waiting[:] = list(waiting), action
+    def later(action: Any = None, *args: Any) -> None:
+        nonlocal waiting
+        earlier, waiting = waiting, action and functools.partial(action, *args)
         if earlier:
-            earlier[0](*earlier[1:])
+            earlier()
 
     return later

@@ -73,7 +73,7 @@ def _parts(value: Any, is_input: bool = False) -> Iterator[Any]:
         yield from _parts(child, is_input)
 
 
-def _mark(part: Any) -> Hashable:
+def _mark(part: Any) -> object:
     """What tells a part from others, its children aside. None if nothing does."""
     if _is(part, "jax", "Array"):
         is_opaque = _is(part, "jax.core", "Tracer") or part.size > MOST_COMPARED or "key" in str(part.dtype)

@@ -22,10 +22,10 @@ def in_stretches(step: Callable[..., Any], carry: Any, carried: Any, rows: Itera
         # The last stretch is filled up, since another length would be compiled anew.
         columns = list(zip(*batch, *batch[-1:] * (size - len(batch)), strict=True))
         is_even = all(len(set(map(np.shape, column))) == 1 for column in columns)
-        columns = list(map(np.array, columns)) if is_even else []
-        fits = is_even and (fits or types(jax.eval_shape(advance, carry, [x[0] for x in columns])[0]) == types(carry))
+        arrays = [np.array(column) for column in columns if is_even]
+        fits = is_even and (fits or types(jax.eval_shape(advance, carry, [x[0] for x in arrays])[0]) == types(carry))
         if fits:
-            carry, results = scan(carry, columns)
+            carry, results = scan(carry, arrays)
             leaves, structure = jax.tree.flatten(jax.device_get(results))
             yield from map(structure.unflatten, itertools.islice(zip(*leaves, strict=True), len(batch)))
         else:  # a scan needs the same shapes and dtypes in each step
