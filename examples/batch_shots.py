@@ -17,8 +17,10 @@ for q in range(n - 1):
 for q in range(n):
     c.rx(q, theta=0.4)
 
-walls = []
+walls, surprise = [], 0.0
 for _ in range(shots):
-    bits, _ = c.perfect_sampling()
+    bits, probability = c.perfect_sampling()
     walls.append(int(np.sum(bits[1:] != bits[:-1])))
+    surprise -= np.log(probability) / shots
 print("shots by number of walls:", np.bincount(walls, minlength=n))
+print(f"entropy of the outcomes: {surprise:.6f}")

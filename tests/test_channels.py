@@ -57,6 +57,22 @@ def test_states_and_picks_agree(seed, qubits):
     assert type(ours) is CompiledCircuit
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_pauli_errors_pass_cnots_with_their_phases(seed):
+    def state(make):
+        random, c = np.random.default_rng(seed), make(4, inputs=np.exp(1j * np.arange(16)) / 4)
+        for at in range(12):
+            control, target, other = map(int, random.permutation(4)[:3])
+            c.cnot(control, target)
+            CHANNELS["on two qubits" if at % 3 else "depolarizing"](c, target, 0.2, random.random())
+            if at == 6:
+                c.toffoli(control, target, other)
+        return c.state()
+
+    with tc.runtime_backend("numpy"):
+        np.testing.assert_allclose(state(CompiledCircuit), state(tc.Circuit), atol=1e-12)
+
+
 def test_traced_values_and_gradients_agree():
     def cost(make, p, status):
         c, _ = noisy(make, ["depolarizing", "damping", "with probabilities"], p, status)

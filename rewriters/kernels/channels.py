@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import tensorcircuit as tc
 
-from . import steps
+from . import frames, steps
 from .arrays import Array, choose, library, matmul, take
 from .gather import pack
 from .reroll import repeat
@@ -70,13 +70,21 @@ def with_mixtures(tape: Tape, entries: Array, gather: bool) -> tuple[tuple[Op, .
     ops, groups = list(tape.ops), defaultdict(list)
     for at, channel in tape.channels.items():
         if not ops[at].jump:
-            groups[len(channel.qubits), channel.operators, channel.weights is None].append(at)
-    parts = [entries]
-    for places in groups.values():
-        matrices = _picked([tape.channels[at] for at in places], entries, gather)[1]
+            groups[len(channel.qubits), channel.operators, channel.weights is None, channel.is_pauli].append(at)
+    parts, errors, letters, factor = [entries], [], [], 1
+    for (width, _, _, is_pauli), places in groups.items():
+        picks, matrices = _picked([tape.channels[at] for at in places], entries, gather)
+        if is_pauli:
+            errors += [(at, qubit) for at in places for qubit in ops[at].qubits]
+            letters.append((picks[:, None] >> np.arange(2 * width - 2, -1, -2, dtype="int32") & 3).ravel())
+            factor *= matrices[:, :: 1 << width].sum(axis=1).prod()
+            continue
         for row, at in enumerate(places):
             ops[at] = Op(ops[at].qubits, None, sum(part.size for part in parts) + row * matrices.shape[1])
-        parts.append(matrices.ravel())
+        parts.append(matrices)
+    if errors:
+        moved = frames.postponed(ops, errors, sum(part.size for part in parts))
+        ops, parts = moved.ops, [*parts, frames.matrices(moved, pack(letters, "int32", False), factor)]
     return tuple(ops), pack(parts, entries.dtype.name, False) if groups else entries
 
 

@@ -32,6 +32,7 @@ class Channel(NamedTuple):
     operators: int
     weights: list[Array] | None  # the probabilities, where they are given apart from the operators
     draw: Array
+    is_pauli: bool  # its operators are the Pauli strings, in their usual order
 
 
 class Pool:
@@ -167,7 +168,7 @@ class Tape:
             if any(x is None or _is_complex(x) for x in weights) or sum(x.size for x in weights) != found[1]:
                 return False
         if found:
-            self.channels[len(self.ops)] = Channel(qubits, *found, weights, draw)
+            self.channels[len(self.ops)] = Channel(qubits, *found, weights, draw, name in PAULI_CHANNELS)
             self.ops.append(Op(qubits, gate_forms.IDENTITIES[len(qubits)], jump=name not in MIXTURES))
             self.unitary = False
         return bool(found)
@@ -213,6 +214,7 @@ _ARGUMENTS: dict[str, tuple[set[Any], set[str]]] = {
     "rzm": ({"theta"}, set()),
 }
 GATES = (*FIXED, *ROTATIONS, *_ARGUMENTS)
+PAULI_CHANNELS = ("depolarizing", "generaldepolarizing", "isotropicdepolarizing")
 # The channels whose probabilities TensorCircuit takes as fixed.
-MIXTURES = ("depolarizing", "generaldepolarizing", "isotropicdepolarizing", "unitary_kraus")
+MIXTURES = (*PAULI_CHANNELS, "unitary_kraus")
 CHANNELS = (*tc.channels.channels, "unitary_kraus", "general_kraus")
