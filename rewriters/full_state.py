@@ -65,7 +65,7 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     if not terms:
         return []
     qubits, circuit = width_of(evidence, terms[0], "Circuit"), variables.of(_receiver(first))
-    made = variables.bindings.get(circuit, []) if circuit else [first]
+    made: list[ast.AST] = variables.bindings.get(circuit, []) if circuit else [first]
     count = sum(repetitions(evidence, term, made) for term in terms)
     reuse = not networks_pay(evidence, qubits, count)
     changing = [term for term in terms if _keeps_state(term) != reuse]

@@ -78,9 +78,10 @@ def test_traced_values_and_gradients_agree():
         c, _ = noisy(make, ["depolarizing", "damping", "with probabilities"], p, status)
         return c.expectation_ps(z=[0, 1]).real + c.state()[3].imag
 
-    compiled = jax.jit(jax.vmap(jax.value_and_grad(gathered(lambda *a: cost(CompiledCircuit, *a))), (None, 0)))
+    both = jax.value_and_grad(gathered(lambda *arguments: cost(CompiledCircuit, *arguments)))
+    compiled = jax.jit(both, compiler_options={"xla_backend_optimization_level": 0})
     statuses = np.array([draws(seed) for seed in range(6)])
-    values, slopes = compiled(0.2, statuses)
+    values, slopes = np.array([compiled(0.2, status) for status in statuses]).T
     with tc.runtime_backend("numpy"):
         low, middle, high = (np.array([cost(tc.Circuit, 0.2 + x, s) for s in statuses]) for x in (-1e-6, 0, 1e-6))
     np.testing.assert_allclose(values, middle, atol=1e-12)

@@ -38,7 +38,8 @@ def _comparisons(jaxpr: Any, arrays: list[Any]) -> tuple[list[list[Any]], set[An
     # For all that depends on the arrays: those that reach it other than through a comparison.
     reached: dict[Any, set[Any]] = {x: {x} for x in arrays}
     selections = {x for x in arrays if x.aval.dtype in (np.float32, np.float64)}
-    differences, pairs = {}, []
+    differences: dict[Any, list[Any]] = {}
+    pairs: list[list[Any]] = []
 
     def depends(variable: Any) -> bool:
         return not isinstance(variable, core.Literal) and variable in reached

@@ -165,7 +165,7 @@ class Tape:
             found = self._kraus(given["kraus"], len(qubits))
         if found and (prob := given.get("prob")) is not None:
             weights = [_numbers(x, 1) for x in prob] if isinstance(prob, list | tuple) else [_numbers(prob, found[1])]
-            if any(x is None or _is_complex(x) for x in weights) or sum(x.size for x in weights) != found[1]:
+            if any(x is None or _is_complex(x) for x in weights) or len(prob) != found[1]:
                 return False
         if found:
             self.channels[len(self.ops)] = Channel(qubits, *found, weights, draw, name in PAULI_CHANNELS)
