@@ -40,7 +40,8 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
             patch.replace(cast, program.source.code(cast).replace(cast.attr, _NARROWER[cast.attr]))
     comment = "# Single precision; the report gives the error that this causes."
     patch.insert_before(program.statement_of(first), comment)
-    stake = Stake(steady=SAVED_SHARE * evidence.record.phases["steady execution"], memory=SAVED_SHARE)
+    running = sum(evidence.record.phases[phase] for phase in ("set-up", "first execution", "steady execution"))
+    stake = Stake(steady=SAVED_SHARE * running, memory=SAVED_SHARE)
     return [Proposal.of(patch, first, "complex128 becomes complex64", comment, stake)]
 
 
