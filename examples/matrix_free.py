@@ -1,4 +1,4 @@
-"""Quantum annealing of an Ising ring with random couplings: the residual energy for three annealing times."""
+"""Quantum annealing of an Ising ring with random couplings: the residual energy for two annealing times."""
 
 import numpy as np
 import tensorcircuit as tc
@@ -19,7 +19,7 @@ def hamiltonian(t, duration):
     return (1 - t / duration) * driver + t / duration * problem
 
 
-for duration in (1.0, 2.0, 4.0):
+for duration in (3.0, 5.0):
     states = tc.timeevol.ode_evol_global(hamiltonian, start, np.array([0.0, duration]), None, duration)
     residual = np.abs(np.asarray(states)[-1]) ** 2 @ energies - energies.min()
     print(f"T = {duration}: residual energy {residual:.6f}")

@@ -17,7 +17,7 @@ from .evidence import Evidence, Stake
 from .matrix_flow import MatrixFlow
 from .matrix_origins import check_unchanged, cost_of_callers, derives_from_matrices, matrix_sizes
 from .patch import Patch
-from .program import Program, is_call_of, last_name, position
+from .program import LOOPS, Program, is_call_of, last_name, position
 from .rule import Proposal, Rule
 from .source import Edit
 from .variables import Variables
@@ -86,7 +86,7 @@ def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
         largest <= 2 and any(derives_from_matrices(evidence.variables, x) for x in solvers)
     )
     own = evidence.cost_of_lines([program.statement_of(call) for call in solvers])
-    solves = sum(facts.direct_calls if (facts := evidence.call(x)) else 1 + _repeats(evidence, x) for x in solvers)
+    solves = sum(facts.direct_calls if (facts := evidence.call(x)) else 1 + _is_in_loop(evidence, x) for x in solvers)
     running = own.steady + max(cost_of_callers(evidence, call).steady for call in solvers)
     stake = Stake(own.staging * (1 - 1 / max(1, solves)), 0.95 * running * is_dense)
     if not (is_dense or stake.staging):
@@ -102,14 +102,9 @@ def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     return [Proposal.of(patch, first, "the ODE's field is matrix-free, and compiled once", comment, stake, "solver")]
 
 
-def _repeats(evidence: Evidence, call: ast.Call) -> bool:
-    program = evidence.program
-    return any(
-        program.contains(code, call)
-        for loop in program.own(ast.AST)
-        if isinstance(loop, ast.For | ast.ListComp)
-        for code in evidence.variables.reach([loop])
-    )
+def _is_in_loop(evidence: Evidence, call: ast.Call) -> bool:
+    loops = [node for node in evidence.program.own(ast.AST) if isinstance(node, LOOPS)]
+    return any(evidence.program.contains(code, call) for code in evidence.variables.reach(loops))
 
 
 def _wrap(patch: Patch, node: ast.expr, name: str) -> None:

@@ -164,6 +164,7 @@ def test_sums_act_as_matrices(use):
         (lambda y, t: jnp.einsum("ij,j->i", jax.jit(lambda t: t * A)(t), y) + y @ B, False),
         (lambda y, t: jnp.tensordot(jnp.stack([t, 1 - t]), np.stack([A, B]), 1) @ y, False),
         (lambda y, t: t * jnp.kron(jnp.eye(32), jnp.array([[0, 1], [2, 0]])) @ y, False),
+        (lambda y, t: (t * jnp.asarray(np.eye(64, k=1, dtype=int))) @ y, False),
         (lambda y, t: (jnp.exp(t * A) + FULL) @ y, True),
     ],
 )

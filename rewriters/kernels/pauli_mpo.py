@@ -20,7 +20,10 @@ def _tensors(strings: Any, weights: Any, n: int) -> list[Any]:
     ends = [max((site for site, letter in enumerate(string) if letter), default=0) for string in strings]
     left: list[Any] = [()]
     for site in range(n):
-        right = [_ENDED, *dict.fromkeys(x[: site + 1] for x, end in zip(strings, ends, strict=True) if end > site)]
+        right: list[Any] = [
+            _ENDED,
+            *dict.fromkeys(x[: site + 1] for x, end in zip(strings, ends, strict=True) if end > site),
+        ]
         tensor, others = np.zeros((len(left), len(right), 2, 2), tc.dtypestr), []
         tensor[0, 0] = _PAULIS[0] * (left[0] is _ENDED)
         for column, letters in enumerate(right[1:], start=1):

@@ -69,7 +69,7 @@ def in_real_terms(value: Any) -> Any:
         return layers if all(map(_is_sparse, layers)) else value
     if (rows := rows_of(entries)) is None:
         return value
-    parts = [(1.0, Rows(rows.diagonal.real, rows.columns, rows.values.real))]
+    parts: list[tuple[complex, Rows]] = [(1.0, Rows(rows.diagonal.real, rows.columns, rows.values.real))]
     if rows.diagonal.imag.any() or rows.values.imag.any():
         parts.append((1j, Rows(rows.diagonal.imag, rows.columns, rows.values.imag)))
     return MatrixSum(tuple(parts))
@@ -91,6 +91,8 @@ def _by_terms(step: _Step, operands: list[Any]) -> Any:
     operands = [x if _is_sparse(x) else jnp.asarray(x) for x in operands]
     if name == "convert_element_type" and jnp.issubdtype(params["new_dtype"], jnp.complexfloating):
         return operands[0]
+    if name == "convert_element_type" and jnp.issubdtype(params["new_dtype"], jnp.floating):
+        name = "real"
     if name == "dot_general" and not any(params["dimension_numbers"][1]):
         return _product(operands, [tuple(axes) for axes in params["dimension_numbers"][0]])
     if any(isinstance(x, list) for x in operands):

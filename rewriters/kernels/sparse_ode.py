@@ -31,8 +31,11 @@ def _is_traced(tree: Any) -> bool:
 
 def _solve(solver: Function, field: Function, point: Any, start: Any, times: Any, args: Any, options: Any) -> Any:
     """`point` has the types of the state and of the time, as the solver will pass them to the field."""
+    # diffrax also takes arguments that are no arrays, and another back end could not be traced.
+    is_jaxs = options.get("ode_backend", "jaxode") == "jaxode" and (solver is ode.odeint or tc.backend.name == "jax")
+    is_static = all(isinstance(x, str | int | float | None) for x in options.values())
     # A gradient would integrate an equation for every argument of the shared solver, the matrices too.
-    if not _is_traced((start, times, args)) and all(isinstance(x, str | int | float | None) for x in options.values()):
+    if is_jaxs and is_static and not _is_traced((start, times, args)):
         formula, constants = formula_of(field, *point, *args)
         if not _is_traced(constants):
             args = [in_real_terms(leaf) for leaf in jax.tree.leaves(args)]
