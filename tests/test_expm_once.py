@@ -76,7 +76,7 @@ HERMITIAN = RANDOM + RANDOM.conj().T
         (np.array([[0, 1], [1, 0]]), False),
         (HERMITIAN - 1e-10j * np.diag(range(5)), True),
         (np.array([[0.0, 1.0], [0.0, 0.0]]), True),
-        (np.zeros((2, 2)), True),
+        (np.zeros((3, 3)), True),
     ],
 )
 def test_agrees_with_expm(matrix, is_left_to_expm):
