@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import runpy
 import sys
+import tempfile
 import time
 from pathlib import Path
 from unittest import mock
@@ -24,6 +25,7 @@ def _child(folder, function, *args):
     for stream, name in ((1, "stdout"), (2, "stderr")):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), stream)
     os.environ |= {"MPLBACKEND": "Agg", "MPLCONFIGDIR": str(folder), "TMPDIR": str(folder)}
+    tempfile.tempdir = None  # a preloaded module may have looked it up
     function(*args)
 
 

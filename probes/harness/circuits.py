@@ -151,6 +151,8 @@ class Circuits:
     def _perturbed(self, tensor: Any) -> Any:
         # The added part moves results that are exactly zero, as another order of rounding could.
         scale, shift = _noise(shape_of(tensor), self.plan.noise, self.tc.dtypestr)
+        if frameworks.framework_of(tensor) == "pytorch":  # under its transforms, it takes no array of NumPy's
+            scale, shift = map(sys.modules["torch"].from_numpy, (scale, shift))
         return tensor * scale + shift
 
 
