@@ -24,6 +24,7 @@ from .gate_calls import (
     ran_on,
     replace_gates,
     shape_in,
+    width_of,
 )
 from .matrices import PAULIS, Matrices, building
 from .patch import Patch
@@ -158,11 +159,6 @@ def _is_as_read(evidence: Evidence, form: Form) -> bool:
     return facts.arguments["0"].kind.name == "int" and (matrix is None or len(shape_in(matrix) or []) == 2)
 
 
-def _width(evidence: Evidence, form: Form) -> int:
-    facts = evidence.call(form.gate)
-    return sum(map(str.isdigit, facts.arguments)) if facts else 0
-
-
 def rewrite(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
     forms = [form for form in _forms(evidence.variables) if _is_as_read(evidence, form)]
     if not forms or evidence.record.circuits.backend not in ("jax", "numpy"):
@@ -170,8 +166,8 @@ def rewrite(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
     check_gates_unread(evidence, ["enable_lightcone"])
     calls = [facts for form in forms for gate in form.replaced if (facts := evidence.call(gate))]
     cost, share = cost_of_circuits(evidence, calls)
-    is_dense = any(form.diagonal and _width(evidence, form) >= FEWEST_DENSE_QUBITS for form in forms)
-    long = [form for form in forms if not form.diagonal and _width(evidence, form) in DIAGONAL_WIDTHS]
+    is_dense = any(form.diagonal and width_of(evidence, form.gate) >= FEWEST_DENSE_QUBITS for form in forms)
+    long = [form for form in forms if not form.diagonal and width_of(evidence, form.gate) in DIAGONAL_WIDTHS]
     stake = cost.times(0.5, 0.8, 0.7) if is_dense or long else cost.times(0.5 * share, 0.7 * share)
     comment = "# A diagonal gate is one factor for each amplitude, and needs no matrix."
     for variant in ["diagonal", ""] if long else [""]:

@@ -66,6 +66,29 @@ def shape_in(kind: Kind | None) -> list[int] | None:
     return [] if kind and kind.name in ("int", "float") else None
 
 
+def shape_at(evidence: Evidence, gate: ast.Call, node: ast.expr) -> list[int] | None:
+    """The shape that `x` or `x[i, j]` had at a gate; None if the profile does not tell."""
+    indices: list[ast.expr] = []
+    while isinstance(node, ast.Subscript):
+        indices += getattr(node.slice, "elts", [node.slice])
+        node = node.value
+    seen = facts.variables if (facts := evidence.call(gate)) else {}
+    are_numbers = all(seen.get(x.id) == Kind("int") for x in walk(indices, ast.Name))
+    is_arithmetic = all(isinstance(x, ast.Name | ast.BinOp) or _is_integer(x) for x in walk(indices, ast.expr))
+    shape = shape_in(seen.get(ast.unparse(node)))
+    return shape[len(indices) :] if shape is not None and are_numbers and is_arithmetic else None
+
+
+def _is_integer(node: ast.expr) -> bool:
+    return isinstance(node, ast.UnaryOp) or (isinstance(node, ast.Constant) and isinstance(node.value, int))
+
+
+def width_of(evidence: Evidence, gate: ast.Call) -> int:
+    """The most qubits that a gate was given."""
+    facts = evidence.call(gate)
+    return sum(map(str.isdigit, facts.arguments)) if facts else 0
+
+
 def cost_of_circuits(evidence: Evidence, gates: list[CallFacts]) -> tuple[Stake, float]:
     """What it costs to build and evaluate the circuits of some gates, and those gates' share of all."""
     # Outside a JAX transformation, a gate is paid for by the call that asks for a result.

@@ -37,8 +37,8 @@ def _parameter(variables: Variables, call: ast.AST, use: ast.expr) -> tuple[ast.
     if not (isinstance(call, ast.Call) and use in call.args and has_plain_arguments(call)):
         return None
     variable = variables.of(call.func) if isinstance(variables.program.parents[call], ast.Expr) else None
-    function, *others = variables.bindings.get(variable) or [None] if variable else [None]
-    if others or not isinstance(function, ast.FunctionDef) or function.decorator_list:
+    bound = variables.bindings.get(variable, []) if variable else []
+    if len(bound) != 1 or not isinstance(function := bound[0], ast.FunctionDef) or function.decorator_list:
         return None
     names = [x.arg for x in function.args.posonlyargs + function.args.args][isinstance(call.func, ast.Attribute) :]
     return (function, names[call.args.index(use)]) if len(call.args) <= len(names) else None

@@ -20,6 +20,7 @@ from .gate_calls import (
     matrix_of,
     ran_on,
     replace_gates,
+    width_of,
 )
 from .matrices import Matrices
 from .patch import Patch
@@ -71,19 +72,20 @@ def find(program: Program) -> list[ast.Call]:
     return list(_projections(Variables(program)))[:1]
 
 
-def _selections(patch: Patch, call: ast.Call, kept: dict[int, str]) -> str:
+def _selections(patch: Patch, call: ast.Call, kept: dict[int, str], width: int) -> str:
     code, method = patch.source.code, f"{circuit_of(call)}.post_select"
     if not any(isinstance(x, ast.Starred) for x in call.args):
         return "\n".join(f"{method}({code(call.args[leg])}, keep={bit})" for leg, bit in kept.items())
     qubits = patch.fresh("projected")
     lines = [f"{method}({qubits}[{leg}], keep={bit})" for leg, bit in kept.items()]
-    return "\n".join([f"{qubits} = [{', '.join(map(code, call.args))}]", *lines])
+    check = f'assert len({qubits}) == {width}, "the projector was worked out for {width} qubits"'
+    return "\n".join([f"{qubits} = [{', '.join(map(code, call.args))}]", check, *lines])
 
 
 def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     found = {x: kept for x, kept in _projections(evidence.variables).items() if ran_on(evidence, [x], "Circuit")}
     calls = [facts for call in found if (facts := evidence.call(call))]
-    is_dense = any(sum(map(str.isdigit, facts.arguments)) >= FEWEST_DENSE_QUBITS for facts in calls)
+    is_dense = any(width_of(evidence, call) >= FEWEST_DENSE_QUBITS for call in found)
     searches = any(is_call_of(x, "set_contractor") for x in evidence.program.own(ast.Call))
     if not is_dense and not (searches and any(facts.qubits >= FEWEST_QUBITS for facts in calls)):
         return []
@@ -93,7 +95,9 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
         "# Post-selection needs no matrix, and cuts the qubit's line.",
     )
     for number, (call, kept) in enumerate(found.items()):
-        replace_gates(patch, [call], f"{comment}\n" * (number == 0) + _selections(patch, call, kept))
+        replace_gates(
+            patch, [call], f"{comment}\n" * (number == 0) + _selections(patch, call, kept, width_of(evidence, call))
+        )
     cost, share = cost_of_circuits(evidence, calls)
     # With every tenth gate a projector, most lines are cut in every layer.
     saved = 0.8 if is_dense else min(0.5, 5 * share)

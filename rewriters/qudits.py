@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .evidence import Evidence
-from .gate_calls import MATRICES, circuit_of, cost_of_circuits, gate_of, ran_on, shape_in
+from .gate_calls import MATRICES, circuit_of, cost_of_circuits, gate_of, ran_on, shape_at
 from .matrices import Matrices, Scope
 from .patch import Declined, Patch
 from .program import Program, is_call_of, walk
@@ -86,20 +86,11 @@ def find(program: Program) -> list[ast.Call]:
     return _constructors(program)[:1] if is_encoded else []
 
 
-def _is_number(evidence: Evidence, gate: ast.Call, node: ast.expr) -> bool:
-    indices: list[ast.expr] = []
-    while isinstance(node, ast.Subscript):
-        node, indices = node.value, indices + getattr(node.slice, "elts", [node.slice])
-    facts = evidence.call(gate)
-    shape = shape_in(facts.variables.get(ast.unparse(node))) if facts else None
-    return shape is not None and len(shape) == len(indices) and not walk(indices, ast.Slice)
-
-
 def _check_gate(evidence: Evidence, matrices: Matrices, gate: ast.Call) -> None:
     matrix, where = _matrix(gate), f"a QuditCircuit would be smaller, but the gate at line {gate.lineno}"
     if gate_of(evidence.program, gate) not in _MATRIX_GATES or not matrix or not _are_pairs(matrices, gate.args):
         raise Declined(f"{where} is no matrix on whole pairs of qubits")
-    is_known = all(_is_number(evidence, gate, x) for x in _inputs(matrices, matrix))
+    is_known = all(shape_at(evidence, gate, x) == [] for x in _inputs(matrices, matrix))
     if not (is_known and _stays_low(matrices, gate)) or any(x.arg in ("split", None) for x in gate.keywords):
         raise Declined(f"{where} may reach the fourth level")
 

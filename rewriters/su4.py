@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .evidence import Evidence
-from .gate_calls import check_gates_unread, circuit_of, cost_of_circuits, matrix_of, ran_on, replace_gates
+from .gate_calls import check_gates_unread, circuit_of, cost_of_circuits, matrix_of, ran_on, replace_gates, shape_at
 from .matrices import PAULIS, Matrices, from_scipy, reads_of
 from .patch import Declined, Patch
 from .program import Program, is_call_of, walk
@@ -98,9 +98,10 @@ def find(program: Program) -> list[ast.Call]:
     return [found.gate for found in _exponentials(Variables(program))[:1]]
 
 
-def _native(patch: Patch, found: Exponential) -> str:
+def _native(patch: Patch, found: Exponential, evidence: Evidence) -> str:
     code, angles = patch.source.code, patch.source.code(found.angles)
-    angles += "[:15]" * (found.takes_more and not angles.endswith("+ 15]"))
+    are_fifteen = angles.endswith("+ 15]") or shape_at(evidence, found.gate, found.angles) == [15]
+    angles += "[:15]" * (found.takes_more and not are_fifteen)
     if found.factor != 1:
         angles = f"{found.factor} * {patch.module('tensorcircuit')}.num_to_tensor({angles})"
     return f"{circuit_of(found.gate)}.su4({', '.join(map(code, found.gate.args))}, theta={angles})"
@@ -116,7 +117,7 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     check_gates_unread(evidence)
     patch, comment = Patch(evidence.program, first), "# The exponential of the 15 Pauli generators is a native gate."
     for found in exact:
-        text = f"{comment}\n" * (found is exact[0]) + _native(patch, found)
+        text = f"{comment}\n" * (found is exact[0]) + _native(patch, found, evidence)
         replace_gates(patch, [*found.before, found.gate], text)
     cost, share = cost_of_circuits(evidence, [facts for found in exact if (facts := evidence.call(found.gate))])
     # One such gate takes as long to stage as dozens of fixed ones.

@@ -24,7 +24,7 @@ def merged_gates(circuit: Any) -> Iterator[Any]:
             kept = {key: x.copy() if isinstance(x, (list, np.ndarray)) else x for key, x in options.items()}
             gates.append((aliases.get(name, name), qubits, kept))
             return
-        shared = [key for key, x in options.items() if isinstance(x, (list, tuple)) or getattr(x, "ndim", 0)]
+        shared = [key for key, x in options.items() if isinstance(x, (list, tuple)) or getattr(x, "shape", None)]
         for at, row in enumerate(zip(*index, strict=False)):
             collect(name, *map(int, row), **options | {key: options[key][at] for key in shared})
 
@@ -35,11 +35,10 @@ def merged_gates(circuit: Any) -> Iterator[Any]:
 
     def product(steps: Any, *arguments: Any) -> Any:
         matrix, values = None, iter(arguments)
-        sums = {(0,): "ai,i...->a...", (1,): "bj,aj...->ab..."}
-        sums |= {(0, 1): "abij,ij...->ab...", (1, 0): "baji,ij...->ab..."}
+        sums = {(0,): "ai,i...->a...", (1,): "bj,aj...->ab...", (0, 1): "abij,ij...->ab..."}
         for name, legs, keys in steps:
             gate = getattr(tc.gates, name)(**{key: next(values) for key in keys}).tensor
-            matrix = gate if matrix is None else backend.einsum(sums[legs], gate, matrix)
+            matrix = gate if matrix is None else backend.einsum(sums.get(legs, "baji,ij...->ab..."), gate, matrix)
         return matrix
 
     class Collector:
@@ -56,7 +55,7 @@ def merged_gates(circuit: Any) -> Iterator[Any]:
             continue
         before = [on_qubit.pop(q) for q in qubits if q in on_qubit]
         if can_merge(*gate) and pair and pair is on_pair.get(qubits[1]):
-            pair += [earlier for run in before for earlier in run] + [gate]
+            pair.extend([earlier for run in before for earlier in run] + [gate])
         else:
             runs += [*before, [gate]]
             on_pair |= dict.fromkeys(qubits, runs[-1] if can_merge(*gate) else None)
