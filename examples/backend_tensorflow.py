@@ -22,10 +22,10 @@ def energy(params):
 energy_and_gradient = K.value_and_grad(energy)
 optimizer = K.optimizer(tf.keras.optimizers.Adam(0.05))
 params = K.implicit_randn([layers, n], stddev=0.5)
-for step in range(150):
+for step in range(80):
     value, gradient = energy_and_gradient(params)
     params = optimizer.update(gradient, params)
-    if step % 50 == 0:
+    if step % 20 == 0:
         print(step, value)
 
 print(f"energy {value.numpy():.8f}")

@@ -148,7 +148,7 @@ def _on_jax(patch: Patch, evidence: Evidence, node: ast.expr) -> str:
     if not isinstance(node, ast.Call) or not transform or is_call_of(node, "partial"):
         return patch.source.code(node, patch.edits)
     inner = _on_jax(patch, evidence, node.args[0])
-    others = [patch.source.code(x) for x in (*node.args[1:], *node.keywords)]
+    others = [*map(patch.source.code, node.args[1:]), *map(patch.source.code, node.keywords)]
     backend = f'{patch.module("tensorcircuit")}.get_backend("jax")'
     return inner if transform == "jit" else f"{backend}.{transform}({', '.join([inner, *others])})"
 
@@ -159,7 +159,7 @@ def _decorate(patch: Patch, evidence: Evidence, root: ast.FunctionDef, comment: 
         raise Declined(f"{root.name} has a decorator other than jit")
     results = {facts.result.name for facts in uses_of(evidence, root).values() if facts.result}
     wrapper += "(items=True)" if results & {"float", "sequence"} else ""
-    start = source.starts[min(x.lineno for x in (root, *decorators)) - 1]
+    start = source.starts[(decorators[0] if decorators else root).lineno - 1]
     lines = indented(f"{comment}\n@{wrapper}".lstrip(), source.indentation(root))
     patch.edits.append(Edit(start, source.starts[root.lineno - 1], lines + "\n"))
 

@@ -7,6 +7,7 @@ import linecache
 import sys
 import tokenize
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 from . import usercode
@@ -19,9 +20,10 @@ _WIDER = {"float32": "float64", "complex64": "complex128"}
 _ALL_DIGITS = 17
 
 
-def framework_of(value: object) -> str:
+def framework_of(value: Any) -> str:
     """The back end that a tensor belongs to, if it is one of these two."""
-    return _framework_behind(type(value))
+    kind: Any = type(value)
+    return _framework_behind(kind)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -32,6 +34,13 @@ def _framework_behind(kind: type) -> str:
 
 def is_graph_function(value: object) -> bool:
     return hasattr(type(value), "get_concrete_function")
+
+
+def is_interface(callee: object) -> bool:
+    """Whether `torch_interface` or `tensorflow_interface` made it."""
+    owner = callee.__self__ if isinstance(callee, MethodType) else callee
+    is_wrapper = owner is not callee or type(callee).__name__ == "Bind"  # of tf.custom_gradient
+    return is_wrapper and str(getattr(owner, "__module__", "")).startswith("tensorcircuit.interfaces")
 
 
 def builds_graph() -> bool:
