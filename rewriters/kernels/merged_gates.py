@@ -1,4 +1,4 @@
-# mypy: disable-error-code="var-annotated"
+# mypy: disable-error-code="var-annotated, union-attr"
 import contextlib
 import functools
 from collections.abc import Iterator
