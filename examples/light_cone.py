@@ -18,7 +18,7 @@ def kicked(field):
     return c
 
 
-for field in np.linspace(0.2, 1.2, 8):
+for field in np.linspace(0.2, 1.2, 21):
     c = kicked(field)
     x = c.expectation_ps(x=[n // 2]).real
     zz = c.expectation_ps(z=[n // 2, n // 2 + 1]).real
