@@ -7,9 +7,10 @@ The two use their random numbers differently, so the samples change and their di
 
 import ast
 
-from .dense_states import SAVED_SHARE, networks_pay, stake_of, width_of
+from .dense_states import SAVED_SHARE, networks_pay, receiver_width, stake_of
+from .drop_in import MOST_QUBITS
 from .evidence import Evidence
-from .full_state import MOST_QUBITS, set_flag
+from .full_state import set_flag
 from .patch import Declined, Patch
 from .program import Program, arguments_of, has_plain_arguments, is_call_of
 from .rule import Proposal, Rule
@@ -43,9 +44,9 @@ def _shots(evidence: Evidence, batch: ast.expr | None) -> int:
 
 def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, given, facts = evidence.program, _given(call), evidence.call(call)
-    qubits = width_of(evidence, call, "Circuit", "CompiledCircuit")
+    qubits = receiver_width(evidence, call, "Circuit", "CompiledCircuit")
     before = getattr(given.get("allow_state"), "value", False)
-    is_plain = bool(width_of(evidence, call, "Circuit"))
+    is_plain = bool(receiver_width(evidence, call, "Circuit"))
     wanted = not (is_plain and networks_pay(evidence, qubits, qubits * _shots(evidence, given.get("batch"))))
     if not (facts and qubits) or wanted == bool(before) or (wanted and qubits > MOST_QUBITS):
         return []

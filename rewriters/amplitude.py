@@ -6,7 +6,7 @@ and plain functions, where all that the script does with them is to read single 
 
 import ast
 
-from .dense_states import final_uses, networks_pay, reads_state, repetitions, stake_of, width_of
+from .dense_states import final_uses, networks_pay, reads_state, receiver_width, repetitions, stake_of
 from .evidence import Evidence
 from .patch import Patch
 from .program import Program, is_call_of
@@ -38,7 +38,7 @@ def find(program: Program) -> list[ast.Call]:
 
 
 def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
-    program, qubits = evidence.program, width_of(evidence, call, "Circuit")
+    program, qubits = evidence.program, receiver_width(evidence, call, "Circuit")
     vector = _vector(program, call)
     uses = final_uses(evidence.variables, vector)
     # Where a function returns the state, its call stands for the making of it.

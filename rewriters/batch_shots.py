@@ -8,7 +8,7 @@ Shots inside a jitted function are left to `vmap`.
 
 import ast
 
-from .dense_states import width_of
+from .dense_states import receiver_width
 from .evidence import Evidence, Stake, cost
 from .patch import Declined, Patch
 from .program import Program, arguments_of, is_call_of
@@ -50,7 +50,7 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     program = evidence.program
     found = {call: evidence.call(call) for call in program.own(ast.Call) if _draws_shots(program, call)}
     direct = {call: facts for call, facts in found.items() if facts and facts.direct_calls}
-    widths = {call: width_of(evidence, call, "Circuit", "CompiledCircuit") for call in direct}
+    widths = {call: receiver_width(evidence, call, "Circuit", "CompiledCircuit") for call in direct}
     calls = [call for call in direct if 0 < widths[call] <= MOST_QUBITS and _saved_share(evidence, call)]
     if not calls and max(widths.values(), default=0) > MOST_QUBITS:
         raise Declined(f"a table of probabilities is too large beyond {MOST_QUBITS} qubits")

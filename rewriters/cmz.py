@@ -19,12 +19,12 @@ from .gate_calls import (
     circuit_of,
     cost_of_circuits,
     gate_of,
+    gate_width,
     matrix_of,
     qubits_of,
     ran_on,
     replace_gates,
     shape_in,
-    width_of,
 )
 from .matrices import PAULIS, Matrices, building
 from .patch import Patch
@@ -166,8 +166,8 @@ def rewrite(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
     check_gates_unread(evidence, ["enable_lightcone"])
     calls = [facts for form in forms for gate in form.replaced if (facts := evidence.call(gate))]
     cost, share = cost_of_circuits(evidence, calls)
-    is_dense = any(form.diagonal and width_of(evidence, form.gate) >= FEWEST_DENSE_QUBITS for form in forms)
-    long = [form for form in forms if not form.diagonal and width_of(evidence, form.gate) in DIAGONAL_WIDTHS]
+    is_dense = any(form.diagonal and gate_width(evidence, form.gate) >= FEWEST_DENSE_QUBITS for form in forms)
+    long = [form for form in forms if not form.diagonal and gate_width(evidence, form.gate) in DIAGONAL_WIDTHS]
     stake = cost.times(0.5, 0.8, 0.7) if is_dense or long else cost.times(0.5 * share, 0.7 * share)
     comment = "# A diagonal gate is one factor for each amplitude, and needs no matrix."
     for variant in ["diagonal", ""] if long else [""]:

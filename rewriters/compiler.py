@@ -49,7 +49,7 @@ def _for_compile_time(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]
 def _for_throughput(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
     patch = Patch(evidence.program, first)
     for call in _rolled(evidence.program):
-        drop_in.add_keyword(patch, call, 'without="reroll"')
+        patch.add_keyword(call, 'without="reroll"')
     comment = "# The loop's steps are written out, which compiles longer and runs faster."
     patch.insert_before(evidence.program.statement_of(first), comment)
     running = evidence.cost_behind([facts for facts in evidence.record.calls if facts.gates > facts.eager_gates])

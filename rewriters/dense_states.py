@@ -54,7 +54,7 @@ def final_uses(variables: Variables, value: ast.expr, passed: tuple[ast.expr, ..
     return [use for x in holders for use in final_uses(variables, x, (*passed, value))] if holders else [value]
 
 
-def width_of(evidence: Evidence, call: ast.Call, *classes: str) -> int:
+def receiver_width(evidence: Evidence, call: ast.Call, *classes: str) -> int:
     """The qubits of the circuit whose method is called; 0 unless it is of one of these classes."""
     facts = evidence.call(call)
     name, _, width = (facts.receiver.detail if facts and facts.receiver else "").partition(" ")

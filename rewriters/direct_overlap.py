@@ -8,7 +8,7 @@ Each becomes its tensor network, which later gates do not change.
 import ast
 import re
 
-from .dense_states import final_uses, networks_pay, reads_state, stake_of, width_of
+from .dense_states import final_uses, networks_pay, reads_state, receiver_width, stake_of
 from .evidence import Evidence
 from .patch import Declined, Patch
 from .program import Program, is_call_of, last_name
@@ -92,7 +92,7 @@ def rewrite(first: ast.expr, evidence: Evidence) -> list[Proposal]:
     overlaps = flow.with_shared_states(first)
     states = flow.states(overlaps)
     # To the profile, an MPS is "special", as is all that truncates; of those, a density matrix has two axes.
-    qubits = min(width_of(evidence, call, "Circuit", "special") for call in states)
+    qubits = min(receiver_width(evidence, call, "Circuit", "special") for call in states)
     shapes = [facts.result.detail for call in states if (facts := evidence.call(call)) and facts.result]
     if not networks_pay(evidence, qubits, 1) or any("," in shape for shape in shapes):
         return []

@@ -48,7 +48,9 @@ def circuit_cost(evidence: Evidence) -> Stake:
 
 
 def can_record(evidence: Evidence) -> bool:
-    return evidence.record.circuits.backend in ("jax", "numpy") and evidence.record.circuits.gates > 0
+    return evidence.record.circuits.backend in ("jax", "numpy") and bool(
+        evidence.record.circuits.gates or circuit_calls(evidence)
+    )
 
 
 def _owners(evidence: Evidence, node: ast.AST, seen: set[ast.AST]) -> Iterator[Function]:
@@ -78,14 +80,6 @@ def _gather(patch: Patch, function: Function) -> None:
         patch.edits.append(Edit(start, start, f"@{name}\n{source.indentation(function)}"))
 
 
-def add_keyword(patch: Patch, call: ast.Call, text: str) -> None:
-    stop = max([*map(patch.source.stop, call.args), *map(patch.source.stop, call.keywords)], default=0)
-    # Not after the last argument itself, which may stand in brackets of its own.
-    closing = patch.source.stop(call) - 1
-    has_comma = not stop or "," in re.sub(r"#.*", "", patch.source.text[stop:closing])
-    patch.edits.append(Edit(closing, closing, text if has_comma else f", {text}"))
-
-
 def switched(evidence: Evidence, file: str, name: str, comment: str) -> Patch:
     """Every circuit becomes that class of that kernel, be it TensorCircuit's or already compiled."""
     program = evidence.program
@@ -97,7 +91,7 @@ def switched(evidence: Evidence, file: str, name: str, comment: str) -> Patch:
     for call in stock + compiled:
         patch.replace(call.func, patch.kernel(file, name))
     for call in stock if words & _FORWARD_MODE else []:
-        add_keyword(patch, call, 'without="memory"')
+        patch.add_keyword(call, 'without="memory"')
     for function in owners:
         _gather(patch, function)
     for call in operators if evidence.on_jax else []:

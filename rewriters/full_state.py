@@ -6,17 +6,13 @@ or a deep circuit it is the other way round, and `reuse=False` is taken out.
 """
 
 import ast
-import re
 
-from .dense_states import SAVED_SHARE, networks_pay, repetitions, stake_of, width_of
+from .dense_states import SAVED_SHARE, networks_pay, receiver_width, repetitions, stake_of
+from .drop_in import MOST_QUBITS
 from .evidence import Evidence
 from .patch import Declined, Patch
 from .program import Program, arguments_of, is_call_of, walk
 from .rule import Proposal, Rule
-from .source import Edit
-
-# A larger state takes gigabytes.
-MOST_QUBITS = 26
 
 
 def _receiver(call: ast.Call) -> ast.expr:
@@ -54,17 +50,15 @@ def set_flag(patch: Patch, call: ast.Call, name: str, value: bool, given: ast.ex
     if given:
         patch.replace(given, str(value))
     else:
-        stop, closing = max(map(patch.source.stop, arguments_of(call).values())), patch.source.stop(call) - 1
-        has_comma = "," in re.sub(r"#.*", "", patch.source.text[stop:closing])
-        patch.edits.append(Edit(closing, closing, f"{'' if has_comma else ', '}{name}={value}"))
+        patch.add_keyword(call, f"{name}={value}")
 
 
 def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, variables = evidence.program, evidence.variables
-    terms = [term for term in _terms(program, first) if width_of(evidence, term, "Circuit")]
+    terms = [term for term in _terms(program, first) if receiver_width(evidence, term, "Circuit")]
     if not terms:
         return []
-    qubits, circuit = width_of(evidence, terms[0], "Circuit"), variables.of(_receiver(first))
+    qubits, circuit = receiver_width(evidence, terms[0], "Circuit"), variables.of(_receiver(first))
     made: list[ast.AST] = variables.bindings.get(circuit, []) if circuit else [first]
     count = sum(repetitions(evidence, term, made) for term in terms)
     reuse = not networks_pay(evidence, qubits, count)

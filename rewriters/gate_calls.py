@@ -83,7 +83,7 @@ def _is_integer(node: ast.expr) -> bool:
     return isinstance(node, ast.UnaryOp) or (isinstance(node, ast.Constant) and isinstance(node.value, int))
 
 
-def width_of(evidence: Evidence, gate: ast.Call) -> int:
+def gate_width(evidence: Evidence, gate: ast.Call) -> int:
     """The most qubits that a gate was given."""
     facts = evidence.call(gate)
     return sum(map(str.isdigit, facts.arguments)) if facts else 0

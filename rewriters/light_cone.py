@@ -99,7 +99,7 @@ def _flagged(first: ast.Call, evidence: Evidence, comment: str) -> Patch:
     for call in _unflagged(evidence.program):
         facts = evidence.call(call)
         if facts and facts.receiver and drop_in.width_of(facts):
-            drop_in.add_keyword(patch, call, "enable_lightcone=True")
+            patch.add_keyword(call, "enable_lightcone=True")
     if patch.edits:
         patch.insert_before(evidence.program.statement_of(first), comment)
     return patch

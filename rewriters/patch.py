@@ -40,6 +40,13 @@ class Patch:
     def replace(self, node: Located, text: str) -> None:
         self.edits.append(self.source.replacing(node, text))
 
+    def add_keyword(self, call: ast.Call, text: str) -> None:
+        stop = max([*map(self.source.stop, call.args), *map(self.source.stop, call.keywords)], default=0)
+        # Not after the last argument itself, which may stand in brackets of its own.
+        closing = self.source.stop(call) - 1
+        has_comma = not stop or "," in re.sub(r"#.*", "", self.source.text[stop:closing])
+        self.edits.append(Edit(closing, closing, text if has_comma else f", {text}"))
+
     def _span(self, statement: ast.stmt) -> tuple[int, int]:
         if not self.source.stands_alone(statement):
             raise Declined(f"line {statement.lineno} holds several statements")

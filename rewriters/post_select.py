@@ -17,10 +17,10 @@ from .gate_calls import (
     check_gates_unread,
     circuit_of,
     cost_of_circuits,
+    gate_width,
     matrix_of,
     ran_on,
     replace_gates,
-    width_of,
 )
 from .matrices import Matrices
 from .patch import Patch
@@ -85,7 +85,7 @@ def _selections(patch: Patch, call: ast.Call, kept: dict[int, str], width: int) 
 def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     found = {x: kept for x, kept in _projections(evidence.variables).items() if ran_on(evidence, [x], "Circuit")}
     calls = [facts for call in found if (facts := evidence.call(call))]
-    is_dense = any(width_of(evidence, call) >= FEWEST_DENSE_QUBITS for call in found)
+    is_dense = any(gate_width(evidence, call) >= FEWEST_DENSE_QUBITS for call in found)
     searches = any(is_call_of(x, "set_contractor") for x in evidence.program.own(ast.Call))
     if not is_dense and not (searches and any(facts.qubits >= FEWEST_QUBITS for facts in calls)):
         return []
@@ -96,7 +96,7 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     )
     for number, (call, kept) in enumerate(found.items()):
         replace_gates(
-            patch, [call], f"{comment}\n" * (number == 0) + _selections(patch, call, kept, width_of(evidence, call))
+            patch, [call], f"{comment}\n" * (number == 0) + _selections(patch, call, kept, gate_width(evidence, call))
         )
     cost, share = cost_of_circuits(evidence, calls)
     # With every tenth gate a projector, most lines are cut in every layer.

@@ -63,7 +63,7 @@ def profile(
     allow_network: bool = False,
     progress: Progress = _silent,
 ) -> ProfileResult:
-    """Run a script once, and say where its time and memory go. Nothing is written."""
+    """Run a script, and say where its time and memory go. Nothing is written."""
     _check(budget, max_memory=max_memory)
     original = Candidate.read(Path(script))
     with Runner.open(args, budget, allow_network) as runner:

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import usercode
 from .circuits import Circuits, is_traced
-from .frameworks import is_graph_function
+from .frameworks import is_graph_function, is_interface
 from .phases import Phases
 from .records import CallFacts, JitFacts, Site
 from .replay import Boundaries
@@ -91,6 +91,7 @@ class Calls:
             origin = _origin(function.__code__)
         else:
             origin = "jax" if _is_jitted(function) else None
+        origin = origin or ("backend" if is_interface(callee) else None)
         if origin is None:
             return callee
         if origin == "scipy":

@@ -26,7 +26,7 @@ _Stock = tc.Circuit
 # Whatever reads one of these needs the tensor network.
 _NETWORK = ("_nodes", "_front", "_qir", "_extra_qir", "_start_index", "_measure_counter")
 # These depend on the final state alone.
-READERS = ("amplitude", "measure", "measure_jit", "perfect_sampling", "sample", "quvector", "get_quvector")
+READERS = ("measure", "measure_jit", "perfect_sampling", "sample", "quvector", "get_quvector")
 _SHAPES = {"default": (-1,), "ket": (-1, 1), "bra": (1, -1)}
 _TURNS = {name: factors[0][1] for name, factors in ROTATIONS.items() if len(factors) == 1}
 _INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
@@ -142,6 +142,11 @@ class CompiledCircuit(_Stock):  # type: ignore[misc,valid-type]
 
     def probability(self) -> Array:
         return as_tensor((self._parts().reshape(2, -1) ** 2).sum(axis=0))
+
+    def amplitude(self, l: Any) -> Array:  # noqa: E741  (TensorCircuit's name for it)
+        if isinstance(l, str) and len(l) == self._nqubits and set(l) <= {"0", "1"}:
+            return as_tensor(as_state(self._parts().reshape(2, -1)[:, int(l, 2)]).reshape(()))
+        return self._at_final_state().amplitude(l)
 
     def _measures_state(self, options: dict[str, Any]) -> bool:
         """A light cone drops gates as if they were unitary, and noise needs the gates themselves."""

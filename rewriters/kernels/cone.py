@@ -140,5 +140,5 @@ def _unless_wide(name: str) -> Callable[..., Any]:
     return read
 
 
-for _name in ("state", "wavefunction", "probability", "apply_general_kraus", *READERS, *CHANNELS):
+for _name in ("state", "wavefunction", "probability", "amplitude", "apply_general_kraus", *READERS, *CHANNELS):
     setattr(ConeCircuit, _name, _unless_wide(_name))
