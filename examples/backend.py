@@ -19,7 +19,7 @@ def energy(gamma, beta):
     return float(np.real(np.dot(couplings, bonds)))
 
 
-angles = np.linspace(0.0, np.pi / 2, 24)
+angles = np.linspace(0.0, np.pi / 2, 20)
 landscape = np.zeros((len(angles), len(angles)))
 for row, gamma in enumerate(angles):
     for column, beta in enumerate(angles):

@@ -22,7 +22,7 @@ def energy(params):
 energy_and_gradient = K.value_and_grad(energy)
 optimizer = K.optimizer(tf.keras.optimizers.Adam(0.05))
 params = K.implicit_randn([layers, n], stddev=0.5)
-for step in range(80):
+for step in range(60):
     value, gradient = energy_and_gradient(params)
     params = optimizer.update(gradient, params)
     if step % 20 == 0:

@@ -10,6 +10,8 @@ import ast
 import contextlib
 from collections.abc import Iterator
 
+import numpy as np
+
 from ..probes.harness.records import STAGING_PHASES
 from .backend_move import Move, uses_of
 from .backend_names import (
@@ -69,7 +71,8 @@ def needs_framework(evidence: Evidence) -> bool:
 
 
 def _is_back_ends(evidence: Evidence, draw: ast.Call) -> bool:
-    return bool(method_of(evidence.variables, draw.func) or evidence.call(draw))
+    is_pythons = evidence.program.qualified(draw.func).startswith(("numpy.", "random."))
+    return not (is_pythons or hasattr(np.random.Generator, last_name(draw.func)))
 
 
 def _switch(setting: ast.Call, evidence: Evidence) -> Proposal:
