@@ -31,5 +31,5 @@ def correlation(strength):
     return c.expectation_ps(z=[2, N - 3]).real - c.expectation_ps(z=[2]).real * c.expectation_ps(z=[N - 3]).real
 
 
-for strength in np.linspace(0.1, 1.2, 8):
+for strength in np.linspace(0.1, 1.2, 12):
     print(f"{strength:.2f}: {magnetization(strength):.6f} {polarization(strength):.6f} {correlation(strength):.6f}")

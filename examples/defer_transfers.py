@@ -7,13 +7,13 @@ import tensorcircuit as tc
 K = tc.set_backend("jax")
 tc.set_dtype("complex128")
 
-N, STEPS, BATH = 15, 400, 240
+N, STEPS, BATH = 15, 700, 240
 
 
 @jax.jit
 def step(psi, fields):
     c = tc.Circuit(N, inputs=psi)
-    for site in range(N):
+    for site in range(0, N, 3):
         c.rx(site, theta=0.01 * fields[site])
     c.rzz(0, 1, theta=0.1)
     return c.state(), K.real(c.expectation_ps(z=[0]))

@@ -7,7 +7,7 @@ import tensorcircuit as tc
 K = tc.set_backend("jax")
 tc.set_dtype("complex128")
 
-N, DT, SUBSTEPS = 10, 0.05, 5
+N, DT, SUBSTEPS = 10, 0.05, 6
 
 
 @jax.jit

@@ -94,11 +94,12 @@ def _check_use(evidence: Evidence, step: ast.Assign, loop: ast.For) -> None:
             raise Declined(f"line {update.lineno} would change a result in place")
 
 
-def _stake(evidence: Evidence, facts: CallFacts, rest: list[ast.stmt], entries: int) -> Stake:
+def _stake(evidence: Evidence, facts: CallFacts, step: ast.stmt, rest: list[ast.stmt], entries: int) -> Stake:
     # Each run of the loop compiles its own scan, which takes a little longer than the step alone.
     staging = -facts.staging_seconds * (1.1 * entries - 1)
     host = 0.0 if any(map(evidence.calls_in, rest)) else 0.7 * evidence.cost_of_lines(rest).steady
-    return Stake(staging, min(cost(facts).steady, facts.calls * DISPATCH_SECONDS) + host)
+    dispatch = min(0.8, facts.calls * DISPATCH_SECONDS / max(cost(facts).steady, DISPATCH_SECONDS))
+    return Stake(staging, dispatch * evidence.cost_of_lines([step]).steady + host)
 
 
 def rewrite(step: ast.Assign, evidence: Evidence) -> list[Proposal]:
@@ -143,7 +144,7 @@ def rewrite(step: ast.Assign, evidence: Evidence) -> list[Proposal]:
     patch.insert_after(
         loop, f"{listed} = {patch.module('jax')}.device_put({listed if len(carried) == 1 else f'({listed})'})"
     )
-    stake = _stake(evidence, facts, [x for x in loop.body if x is not step], trips.entries)
+    stake = _stake(evidence, facts, step, [x for x in loop.body if x is not step], trips.entries)
     return [Proposal.of(patch, call, f"{total} calls of {name} run in scans of {size}", comment, stake)]
 
 
