@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -218,10 +220,9 @@ def test_numbers_stay(study):
     study.assert_same_numbers(HITS)
 
 
-@pytest.mark.parametrize("case", HITS)
-def test_its_own_output_is_no_finding(study, case):
-    after = Program(study.proposals(case)[0].candidate)
-    assert len(build_once.find(after)) < len(build_once.find(study.program))
+def test_its_own_output_is_no_finding(study):
+    joined = functools.reduce(lambda a, b: a.joined(b, ""), (study.proposals(case)[0] for case in HITS))
+    assert len(build_once.find(Program(joined.candidate))) <= len(build_once.find(study.program)) - len(HITS)
 
 
 def test_no_tracer_outlives_its_trace(tmp_path):

@@ -138,9 +138,14 @@ def test_steps_whose_types_change_run_one_by_one():
     assert list(results) == [1, 2, 3, 5]
 
 
+@pytest.fixture(scope="module")
+def deferring(study):
+    return study.under(defer_transfers.RULE)
+
+
 @pytest.mark.parametrize("case", DEFERRED)
-def test_transfers_are_deferred(study, case):
-    assert DEFERRED[case] in study.under(defer_transfers.RULE).after(case)
+def test_transfers_are_deferred(deferring, case):
+    assert DEFERRED[case] in deferring.after(case)
 
 
 @pytest.mark.parametrize(
@@ -151,8 +156,8 @@ def test_transfers_are_deferred(study, case):
         ("reads_its_history", "before the loop has ended"),
     ],
 )
-def test_some_transfers_stay(study, case, reason):
-    assert reason in study.under(defer_transfers.RULE).reasons(case)
+def test_some_transfers_stay(deferring, case, reason):
+    assert reason in deferring.reasons(case)
 
 
 def test_entries_are_fetched_once(study):
