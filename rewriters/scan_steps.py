@@ -20,7 +20,7 @@ from .purity import Purity
 from .rule import Proposal, Rule
 from .transforms import jits_in
 from .variables import Variables
-from .vmap import _iterable
+from .vmap import repeatable_items
 
 FEWEST_TRIPS = 200
 LONGEST_STRETCH = 256
@@ -128,7 +128,8 @@ def rewrite(step: ast.Assign, evidence: Evidence) -> list[Proposal]:
     single = source.code(call, [source.replacing(x, name) for x, name in zip(varying, names, strict=True)])
     row = {name: source.code(x) for name, x in zip(names, varying, strict=True)}
     if varying:
-        rows = f"({_tuple(list(row.values()))} for {source.code(loop.target)} in {_iterable(patch, loop.iter, trips)})"
+        items = repeatable_items(patch, loop.iter, trips)
+        rows = f"({_tuple(list(row.values()))} for {source.code(loop.target)} in {items})"
     else:
         rows = f"{patch.module('itertools')}.repeat(())"
     longest = max(2, min(LONGEST_STRETCH, STRETCH_ENTRIES // max(1, entries_in(facts.result))))

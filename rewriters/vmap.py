@@ -75,11 +75,11 @@ def _preparation(evidence: Evidence, loop: Loop, call: ast.Call) -> list[ast.stm
     return prepared
 
 
-def _iterable(patch: Patch, head: ast.expr, facts: LoopFacts) -> str:
+def repeatable_items(patch: Patch, head: ast.expr, facts: LoopFacts) -> str:
     """The loop's iterable, to be gone through a second time."""
     if isinstance(head, ast.Call) and is_call_of(head, "tqdm", "trange") and head.args:
         arguments = ", ".join(map(patch.source.code, head.args))
-        return f"range({arguments})" if is_call_of(head, "trange") else _iterable(patch, head.args[0], facts)
+        return f"range({arguments})" if is_call_of(head, "trange") else repeatable_items(patch, head.args[0], facts)
     repeatable = ("range", "zip", "enumerate", "len", "reversed", "product", "linspace", "arange", "items", "values")
     once = [x for x in ast.walk(head) if (kind := facts.variables.get(dotted(x) or "")) and kind.name == "iterator"]
     if once or not all(is_call_of(call, *repeatable) for call in walk(head, ast.Call)):
@@ -154,7 +154,7 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
         raise Declined(problem)
 
     patch = Patch(program, loop)
-    header = f"for {source.code(target)} in {_iterable(patch, _header(loop).iter, trips)}"
+    header = f"for {source.code(target)} in {repeatable_items(patch, _header(loop).iter, trips)}"
     is_eager = facts.direct_calls == facts.calls
     on_host = host_indexing(patch, varying, facts) if is_eager else []
     row = f"({', '.join(source.code(x, on_host) for x in varying)}{',' * (len(varying) == 1)})"

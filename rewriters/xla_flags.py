@@ -77,7 +77,7 @@ def rewrite(first_import: ast.stmt, evidence: Evidence) -> Iterator[Proposal]:
 
 RULE = Rule(
     name="xla_flags",
-    summary="One XLA flag trades the quality of the compiled code for the time to compile it",
+    summary="One XLA flag trades the quality of the compiled code for the time to compile it.",
     tradeoff="The compiled code may run slower, and another version of XLA may stop at a flag that it does not know.",
     find=find,
     rewrite=rewrite,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..probes.candidate import Candidate
-from ..probes.timing import Goal
+from ..probes.timing import Goal, Timing
 from ..rewriters.evidence import Evidence
 from ..rewriters.program import Program
 from ..rewriters.rule import Obstacle, Proposal, Rule
@@ -15,6 +15,8 @@ from .results import Hypothesis, Outcome
 
 # A smaller share of the objective could not be told from noise in a few runs.
 LEAST_SHARE = 0.12
+# Nobody waits for a trial in order to save less.
+LEAST_SECONDS = 0.7
 # One that lost on time is tried again once its share of what is left has grown this much.
 RETRY_GROWTH = 1.6
 MOST_FOLLOWERS = 2
@@ -69,7 +71,9 @@ class Agenda:
 
     def next(self, best: Version) -> Lead | None:
         leads = sorted([*self.leads(best), *self._bundles(best)], key=_priority)
-        return next((lead for lead in leads if lead.share >= LEAST_SHARE and self._is_open(lead)), None)
+        goal = self.goal_for(best)
+        least = LEAST_SECONDS / goal.cost(Timing.of(best.trial)) if goal.objective == "total" else 0.0
+        return next((lead for lead in leads if lead.share >= max(LEAST_SHARE, least) and self._is_open(lead)), None)
 
     def follow(self, lead: Lead, best: Version, stepping_stone: Version) -> None:
         """Offer a change that lost alone again, each time with one that applies only after it."""

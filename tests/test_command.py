@@ -75,7 +75,7 @@ def test_an_interruption_delivers_the_best_version(tmp_path):
 
 
 def test_nothing_to_gain_leaves_a_report_and_no_script(tmp_path):
-    result = tc_optimize.optimize(script(tmp_path, SLOW.replace("STEPS", "1")), skip=["compiler"])
+    result = tc_optimize.optimize(script(tmp_path, SLOW.replace("STEPS", "1").replace("jax", "numpy")))
     assert (result.verdict, result.faster, result.speedup, result.optimized) == ("equal", False, None, None)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["run.py", "run_report.md"]
 
