@@ -17,22 +17,32 @@ from tc_optimize.skill.agenda import survey
 from tc_optimize.skill.judge import Judge, Version
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+MOST_VARIANTS = 2
 
 
 def rule_of(example):
     return max((x for x in RULES if example.stem.startswith(x.name)), key=lambda x: len(x.name), default=None)
 
 
+def row(name, example, ruling):
+    """Of the table in docs/benchmarks.md."""
+    cells = [""] * 5
+    if x := ruling.measurement:
+        ratios = (f"{ratio.estimate:.1f}" for ratio in (x.staging, x.steady, x.memory, x.total))
+        cells = [*ratios, f"{x.before.total:.0f} to {x.after.total:.0f}"]
+    outcome = "kept" if ruling.outcome == "kept" else f"{ruling.outcome}: {ruling.reason}"
+    return f"| {name} | `{example.name}` | {' | '.join(cells)} | {outcome} |"
+
+
 def measure(example, options):
     rule, original = rule_of(example), Candidate.read(example)
-    goal = Goal("memory" if example.stem.endswith("_memory") else "total")
     with Runner.open([], 3000, allow_network=False) as runner:
         first = Version(original, observe(runner, original), Verification("equal"))
-        judge = Judge(runner, first, goal, None)
+        judge = Judge(runner, first, Goal(), None)
         leads, obstacles = survey(first, [rule], judge.goal)
         for _, obstacle in obstacles:
             print(f"declined at line {obstacle.line}: {obstacle.reason}")
-        for lead in leads:
+        for lead in leads[:MOST_VARIANTS]:
             candidate = lead.proposal.candidate
             if options.diff:
                 texts = (version.source.decode().splitlines() for version in (original, candidate))
@@ -44,7 +54,7 @@ def measure(example, options):
                     print({phase: round(seconds, 1) for phase, seconds in run.record.phases.items()})
                 return
             ruling = judge.rule_on(candidate, first, rule.allowance)
-            print(rule.name, example.name, lead.proposal.variant, ruling.outcome, ruling.reason, flush=True)
+            print(row(f"`{rule.name}` {lead.proposal.variant}".strip(), example, ruling), flush=True)
             if ruling.outcome == "kept":
                 return
 
