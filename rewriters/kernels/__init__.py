@@ -2,3 +2,8 @@
 
 It needs only TensorCircuit-NG, JAX and NumPy. Apache License 2.0.
 """
+
+import gc
+
+# The libraries' objects live to the end. Each full collection, also the one at exit, would walk through all of them.
+gc.freeze()
