@@ -5,7 +5,7 @@ import tensorcircuit as tc
 
 K = tc.set_backend("jax")
 
-qubits, layers, samples = 18, 60, 3
+qubits, layers, samples = 20, 40, 2
 
 
 def loss(angles):
@@ -19,7 +19,7 @@ def loss(angles):
     return K.real(c.expectation_ps(z=[0, 1]))
 
 
-gradient = K.jit(K.grad(loss))
+gradient = K.grad(loss)
 rng = np.random.default_rng(0)
 variances = [np.var(gradient(rng.uniform(0, 2 * np.pi, (layers, 2, qubits)))) for _ in range(samples)]
 print(f"variance of the gradient: {np.mean(variances):.4e}")
