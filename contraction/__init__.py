@@ -1,0 +1,1 @@
+"""Path search and slicing for tensor networks. It sees their shapes only, and imports no JAX."""
