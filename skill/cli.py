@@ -1,19 +1,24 @@
 """The command line. It imports the rest late, so that `--help` answers at once."""
 
-import argparse
 import dataclasses
-import json
-import re
+import importlib
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any
 
-from ..probes.errors import Failure, UsageError
+from ..probes.errors import Failure
+from .options import Parser, names, print_json, size
 
-SCHEMA_VERSION = 1
 EXIT_CODES = {"equal": 0, "different": 1, "unverified": 4}
 INTERRUPTED = 130
+
+# Each of these files is a command, with a function `run`.
+_OWN_FILES = {
+    path.stem.removesuffix("_command").replace("_", "-"): path.stem
+    for path in Path(__file__).parent.glob("*_command.py")
+}
 
 _COMMANDS = """other commands:
   tc-optimize profile SCRIPT              where time and memory go
@@ -23,31 +28,9 @@ _COMMANDS = """other commands:
 Arguments after -- go to the script."""
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See {self.prog} --help.")
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt])(i?)b?", text.lower())
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is no size; write it like 500MB or 2GiB")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "kmgt".index(match[2])))
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
-def _parser(command: str) -> _Parser:
-    parser = _Parser(
-        prog="tc-optimize" if command == "optimize" else f"tc-optimize {command}",
-        description="Makes a TensorCircuit-NG script faster, and verifies that its results stay the same.",
-        epilog=_COMMANDS,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        argument_default=argparse.SUPPRESS,
-        allow_abbrev=False,
-    )
+def _parser(command: str) -> Parser:
+    description = "Makes a TensorCircuit-NG script faster, and verifies that its results stay the same."
+    parser = Parser("" if command == "optimize" else command, description, _COMMANDS)
 
     def option(commands: str, *flags: str, **settings: Any) -> None:
         if command in commands.split():
@@ -61,20 +44,16 @@ def _parser(command: str) -> _Parser:
     option(running, "--budget", type=float, metavar="SECONDS", help="time for the whole command (default 600)")
     option("optimize", "--objective", choices=["total", "staging", "steady", "memory"], help="default: total")
     option("optimize compare", "--calls", type=int, metavar="N", help="hot calls that you expect to make")
-    option("optimize profile", "--max-memory", type=_size, metavar="SIZE", help="limit for candidates, like 8GB")
-    option("optimize", "--only", type=_names, metavar="RULE,...", help="try only these rules")
-    option("optimize", "--skip", type=_names, metavar="RULE,...", help="do not try these rules")
-    option("optimize", "--allow", type=_names, action="extend", metavar="KIND,...", help="precision or resampling")
+    option("optimize profile", "--max-memory", type=size, metavar="SIZE", help="limit for candidates, like 8GB")
+    option("optimize", "--only", type=names, metavar="RULE,...", help="try only these rules")
+    option("optimize", "--skip", type=names, metavar="RULE,...", help="do not try these rules")
+    option("optimize", "--allow", type=names, action="extend", metavar="KIND,...", help="precision or resampling")
     option("optimize", "--isolate", action="store_true", help="also measure each change alone")
     option("optimize", "--force", action="store_true", help="replace outputs that you have edited")
     option("compare", "--no-timing", action="store_false", dest="timing", help="only the verdict")
     option(running, "--allow-network", action="store_true", help="let the script connect, in every trial")
     option(f"{running} rules", "--json", action="store_true", help="print one JSON document")
     return parser
-
-
-def _print_json(document: dict[str, Any]) -> None:
-    print(json.dumps({"schema_version": SCHEMA_VERSION} | document))
 
 
 def _list_rules(name: str | None, as_json: bool) -> int:
@@ -84,7 +63,7 @@ def _list_rules(name: str | None, as_json: bool) -> int:
     rules = chosen_rules([name] if name else [], [])
     if as_json:
         fields = ("name", "summary", "manual", "tradeoff")
-        _print_json({"rules": [{field: getattr(rule, field) for field in fields} for rule in rules]})
+        print_json({"rules": [{field: getattr(rule, field) for field in fields} for rule in rules]})
     else:
         terminal.show_rules(rules, in_full=bool(name))
     return 0
@@ -92,6 +71,9 @@ def _list_rules(name: str | None, as_json: bool) -> int:
 
 def _run(words: list[str], script_args: list[str], as_json: bool) -> int:
     words = [word for word in words if word != "--json"]
+    if words[:1] and words[0] in _OWN_FILES:
+        module = importlib.import_module(f".{_OWN_FILES[words[0]]}", __package__)
+        return int(module.run(words[1:], script_args, as_json))
     command = words.pop(0) if words[:1] in (["profile"], ["compare"], ["rules"]) else "optimize"
     options = vars(_parser(command).parse_args(words))
     if command == "rules":
@@ -102,7 +84,7 @@ def _run(words: list[str], script_args: list[str], as_json: bool) -> int:
     with terminal.progress() as say:
         result = getattr(commands, command)(**options, args=script_args, progress=say)
     if as_json:
-        _print_json(dataclasses.asdict(result))
+        print_json(dataclasses.asdict(result))
     else:
         (terminal.show_profile if command == "profile" else terminal.show_comparison)(result)
     return 0 if command == "profile" else EXIT_CODES[result.verdict]
@@ -122,5 +104,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         message, code = "Interrupted before there was a result. Nothing was written.", INTERRUPTED
     print(f"tc-optimize: {message}", file=sys.stderr)
     if as_json:
-        _print_json({"verdict": "unverified", "faster": False, "speedup": None, "projected": True, "error": message})
+        print_json({"verdict": "unverified", "faster": False, "speedup": None, "projected": True, "error": message})
     return code

@@ -5,6 +5,7 @@ Every other trial answers them with its function of the same name, or else of th
 """
 
 import sys
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,6 +78,7 @@ class Boundaries:
             return None
         if builds_graph():  # its tensors may have no shapes, and end with the graph
             return None
+        kwargs = OrderedDict(kwargs)  # as written, since the other script may pass them by position
         numbers = _numbers_in((args, kwargs))
         if len(numbers) > MOST_LEAVES or all(number_kind(leaf) == "i" for leaf in numbers):
             return None

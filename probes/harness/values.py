@@ -3,6 +3,7 @@
 import sys
 import weakref
 import zlib
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from types import FrameType, FunctionType
 from typing import Any
@@ -45,8 +46,12 @@ def shape_of(value: Any) -> tuple[int, ...]:
 
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
+    """In JAX's order, so that a dictionary has the same leaves before and after it has passed through a jit."""
     if type(tree) is dict:
-        return {key: map_leaves(change, value) for key, value in tree.items()}
+        changed = {key: map_leaves(change, tree[key]) for key in sorted(tree, key=str)}
+        return {key: changed[key] for key in tree}
+    if type(tree) is OrderedDict:
+        return OrderedDict((key, map_leaves(change, value)) for key, value in tree.items())
     if type(tree) in (list, tuple):
         return type(tree)(map_leaves(change, value) for value in tree)
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
