@@ -19,7 +19,7 @@ def hamiltonian(t, duration):
     return (1 - t / duration) * driver + t / duration * problem
 
 
-for duration in (3.0, 5.0):
+for duration in (5.0, 15.0):
     states = tc.timeevol.ode_evol_global(hamiltonian, start, np.array([0.0, duration]), None, duration)
     residual = np.abs(np.asarray(states)[-1]) ** 2 @ energies - energies.min()
     print(f"T = {duration}: residual energy {residual:.6f}")
