@@ -6,10 +6,11 @@ from pathlib import Path
 
 from .agreement import DOUBLE, SINGLE, Results, Sides, compare_outputs
 from .candidate import Candidate
+from .environment import cache_settings
 from .errors import BudgetSpent
 from .intervals import Ratio
 from .timing import Goal, Stopwatch, Timing, Unfinished
-from .trials import Skipped, Trial, cache_settings
+from .trials import Skipped, Trial
 from .xla_flags import compile_seconds, files_naming
 
 # The probe costs three runs, so compiling must be at least this long, and this share of the whole run.

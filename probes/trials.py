@@ -19,6 +19,7 @@ import psutil
 from pydantic import TypeAdapter
 
 from .candidate import Candidate
+from .environment import cache_settings, trial_variables
 from .errors import BudgetSpent
 from .harness import launch
 from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
@@ -40,18 +41,6 @@ _RECORD = TypeAdapter(Record)
 
 class Skipped(Exception):
     """A probe has nothing to tell; the message says why."""
-
-
-def cache_settings(folder: str | None) -> dict[str, str]:
-    """The environment that keeps JAX's persistent compilation cache in a folder, or turns it off."""
-    if folder is None:
-        return {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    return {
-        "JAX_ENABLE_COMPILATION_CACHE": "true",
-        "JAX_COMPILATION_CACHE_DIR": folder,
-        # By default JAX leaves out what compiles within a second, which is most of a script's programs.
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
 
 
 @dataclass(frozen=True)
@@ -152,6 +141,8 @@ class Runner:
         self.count = 0
         self.peak_bytes = 0
         self.side_by_side = True
+        # While set, trials get an allow-listed environment, an empty home folder, and no network.
+        self.untrusted = False
 
     @classmethod
     @contextlib.contextmanager
@@ -223,21 +214,7 @@ class Runner:
             args=self.args,
             scratch=str(folder),
             deadline=min(job.seconds, self.remaining),
-            allow_network=self.allow_network,
+            allow_network=self.allow_network and not self.untrusted,
             **job.settings,
         )
-        return _Child(job, plan, self._environment(folder) | cache_settings(plan.cache))
-
-    def _environment(self, folder: Path) -> dict[str, str]:
-        kept = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
-        cache = Path(kept.get("XDG_CACHE_HOME") or Path.home() / ".cache", "matplotlib")
-        if "MPLCONFIGDIR" not in kept:
-            # Matplotlib keeps its font list here; building it anew would be timed in every trial.
-            kept["MPLCONFIGDIR"] = str(cache if cache.is_dir() else self.scratch / "matplotlib")
-        Path(kept["MPLCONFIGDIR"]).mkdir(parents=True, exist_ok=True)
-        return kept | {
-            "MPLBACKEND": "Agg",
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTHONHASHSEED": "0",
-            "TMPDIR": str(folder / "tmp"),
-        }
+        return _Child(job, plan, trial_variables(folder, self.untrusted) | cache_settings(plan.cache))

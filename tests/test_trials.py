@@ -10,8 +10,9 @@ from tc_optimize.probes.candidate import Candidate
 from tc_optimize.probes.trials import Job, Runner
 
 
-def run(path, seconds=30, max_memory=None, allow_network=False, **settings):
+def run(path, seconds=30, max_memory=None, allow_network=False, untrusted=False, **settings):
     with Runner.open([], 60, allow_network) as runner:
+        runner.untrusted = untrusted
         (trial,) = runner.run(Job(Candidate.read(path), seconds, settings, max_memory))
         return trial, (trial.folder / "stdout").read_text()
 
@@ -48,6 +49,7 @@ def test_a_connection_is_refused_even_if_the_script_catches_the_error(tmp_path):
         connect = f"socket.create_connection({server.getsockname()})"
         path = script(tmp_path, f"import socket\ntry:\n    {connect}\nexcept OSError:\n    pass\n")
         assert "--allow-network" in run(path)[0].record.message
+        assert run(path, allow_network=True, untrusted=True)[0].record.ending == "refused"
         with pytest.raises(BlockingIOError):
             server.accept()
         assert run(path, allow_network=True)[0].finished
@@ -59,6 +61,13 @@ def test_keys_are_withheld_and_the_rest_of_the_environment_is_kept(tmp_path, mon
     monkeypatch.setenv("MY_SETTING", "7")
     path = script(tmp_path, "import os\nprint(os.getenv('ANTHROPIC_API_KEY'), os.getenv('MY_SETTING'))")
     assert run(path)[1] == "None 7\n"
+
+
+def test_an_untrusted_trial_gets_only_listed_variables_and_an_empty_home(tmp_path, monkeypatch):
+    for name, value in {"HOME": str(tmp_path), "MY_TOKEN": "secret", "OMP_NUM_THREADS": "1"}.items():
+        monkeypatch.setenv(name, value)
+    shown = "os.getenv('MY_TOKEN'), os.getenv('OMP_NUM_THREADS'), os.listdir(os.path.expanduser('~'))"
+    assert run(script(tmp_path, f"import os\nprint({shown})"), untrusted=True)[1] == "None 1 []\n"
 
 
 def test_unseeded_generators_repeat(tmp_path):

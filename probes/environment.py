@@ -1,0 +1,55 @@
+"""The environment variables of a trial."""
+
+import os
+import re
+import shutil
+import site
+from pathlib import Path
+
+# What decides where the libraries are, and how they compute. No pattern here may match the name of a credential.
+_ALLOWED = re.compile(
+    r"PATH|LANG|LC_\w+|TZ|PYTHON(PATH|HOME|UTF8|IOENCODING|NOUSERSITE)|(DY)?LD_LIBRARY_PATH|(JAX|XLA|OMP)_\w+"
+    r"|[A-Z]+_NUM_THREADS|[A-Z]+_VISIBLE_DEVICES|CUDA_(HOME|PATH|DEVICE_ORDER)|TF_CPP_MIN_LOG_LEVEL|RUST_MIN_STACK"
+)
+
+
+def cache_settings(folder: str | None) -> dict[str, str]:
+    """The environment that keeps JAX's persistent compilation cache in a folder, or turns it off."""
+    if folder is None:
+        return {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    return {
+        "JAX_ENABLE_COMPILATION_CACHE": "true",
+        "JAX_COMPILATION_CACHE_DIR": folder,
+        # By default JAX leaves out what compiles within a second, which is most of a script's programs.
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+
+def trial_variables(folder: Path, untrusted: bool) -> dict[str, str]:
+    """For the trial in `folder`, whose parent is the scratch space of the command."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
+    # Matplotlib keeps its font list here; building it anew would be timed in every trial.
+    cache = Path(kept.get("XDG_CACHE_HOME") or Path.home() / ".cache", "matplotlib")
+    fonts = Path(kept.setdefault("MPLCONFIGDIR", str(cache if cache.is_dir() else folder.parent / "matplotlib")))
+    fonts.mkdir(parents=True, exist_ok=True)
+    if untrusted:
+        kept = {name: value for name, value in kept.items() if _ALLOWED.fullmatch(name)} | _own_folders(folder, fonts)
+    return kept | {
+        "MPLBACKEND": "Agg",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONHASHSEED": "0",
+        "TMPDIR": str(folder / "tmp"),
+    }
+
+
+def _own_folders(folder: Path, fonts: Path) -> dict[str, str]:
+    """Nothing writable is shared, or one trial could leave its answers for the next."""
+    for name in ("home", "matplotlib"):
+        (folder / name).mkdir()
+    for font_list in fonts.glob("fontlist*.json"):
+        shutil.copy(font_list, folder / "matplotlib")
+    return {
+        "HOME": str(folder / "home"),
+        "MPLCONFIGDIR": str(folder / "matplotlib"),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
