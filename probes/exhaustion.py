@@ -5,14 +5,11 @@ import re
 
 from .harness.records import Record
 
-# Native libraries abort or raise errors of their own, so only their words tell: Python, NumPy and LLVM, XLA, C++, libc.
-_REFUSALS = re.compile(
-    r"MemoryError|unable to allocate|RESOURCE_EXHAUSTED|out of memory|bad_alloc|cannot allocate memory", re.IGNORECASE
-)
+# Native libraries abort or raise errors of their own, so only their words tell. Linux sends SIGKILL when none is left.
+_REFUSALS = re.compile(r"(?i)MemoryError|RESOURCE_EXHAUSTED|out of memory|bad_alloc|allocate (\w+ )?memory|SIGKILL")
 
 
 def with_cause(record: Record) -> Record:
     if record.ending == "failed" and _REFUSALS.search(record.message):
-        last = record.message.strip().splitlines()[-1]
-        return dataclasses.replace(record, ending="memory", message=f"it ran out of memory ({last})")
+        return dataclasses.replace(record, ending="memory")
     return record
