@@ -21,6 +21,7 @@ from pydantic import TypeAdapter
 from .candidate import Candidate
 from .environment import cache_settings, trial_variables
 from .errors import BudgetSpent
+from .exhaustion import with_cause
 from .harness import launch
 from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
 
@@ -87,7 +88,7 @@ class _Child:
             self.process.returncode = os.waitstatus_to_exitcode(status)
             self.kill()
             peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-            return Trial(self._record(), now - self.started, max(peak, self.peak_bytes), self.folder)
+            return Trial(with_cause(self._record()), now - self.started, max(peak, self.peak_bytes), self.folder)
         if now - self.measured > MEMORY_POLL_SECONDS:
             self.measured = now
             self._check_memory()
