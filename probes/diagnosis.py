@@ -1,6 +1,5 @@
 """Observes a script once, and says where its time and memory go."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
@@ -18,9 +17,6 @@ DEADLINE_SHARE = 0.4
 # Memory is the bottleneck above this share of the machine's, or above --max-memory.
 MEMORY_SHARE = 0.5
 SHOWN = 6
-
-# As Python, XLA, C++ and the kernel's own limit say it.
-_OUT_OF_MEMORY = re.compile(r"(?i)MemoryError|RESOURCE_EXHAUSTED|out of memory|bad_alloc|allocate memory|SIGKILL")
 
 
 @dataclass(frozen=True)
@@ -93,8 +89,6 @@ def observe(runner: Runner, original: Candidate, deadline_share: float | None = 
             (trial,) = runner.run(Job(original, seconds, {"observe": True}))
     except BudgetSpent:
         raise ScriptError("The script could not be started within the budget. Raise --budget.") from None
-    if trial.record.ending == "failed" and _OUT_OF_MEMORY.search(trial.record.message):
-        trial.record.ending = "memory"
     record = trial.record
     worked = record.circuits.gates or record.circuits.library_calls
     if record.ending == "deadline" and not worked:
