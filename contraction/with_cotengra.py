@@ -1,0 +1,67 @@
+"""Trees and slices from cotengra."""
+
+import sys
+from typing import Any
+
+from .network import Network, Tree
+
+_SCORE = "combo-{:g}"
+
+
+def _described(network: Network) -> tuple[list[tuple[str, ...]], tuple[str, ...], dict[str, int]]:
+    import cotengra
+
+    # cotengra recurses over trees, which may be as deep as they have tensors.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 4 * len(network.inputs)))
+    name = cotengra.get_symbol
+    inputs = [tuple(map(name, dict.fromkeys(term))) for term in network.inputs]
+    sizes = {name(index): network.sizes[index] for term in network.inputs for index in term}
+    return inputs, tuple(map(name, network.output)), sizes
+
+
+def _theirs(network: Network, tree: Tree) -> Any:
+    import cotengra
+
+    theirs = cotengra.ContractionTree.from_path(*_described(network), ssa_path=tree.steps)
+    for index in tree.sliced:
+        theirs.remove_ind_(cotengra.get_symbol(index))
+    return theirs
+
+
+def _ours(network: Network, theirs: Any) -> Tree:
+    import cotengra
+
+    sliced = (index for index in range(len(network.sizes)) if cotengra.get_symbol(index) in theirs.sliced_inds)
+    return Tree(theirs.get_ssa_path(), tuple(sliced))
+
+
+def tuned(network: Network, method: str, seconds: float, write_weight: float) -> Tree:
+    """The best of the trials with which cotengra tunes a method's parameters."""
+    import cotengra
+
+    optimizer = cotengra.HyperOptimizer(
+        methods=[method],
+        minimize=_SCORE.format(write_weight),
+        max_time=seconds,
+        max_repeats=sys.maxsize,
+        parallel=False,
+        optlib="sbplx",  # built in; cmaes takes a second to import
+        reconf_opts=None,  # only the winner is worth that time
+        on_trial_error="ignore",
+    )
+    return _ours(network, optimizer.search(*_described(network)))
+
+
+def reconfigured(network: Network, tree: Tree, write_weight: float) -> Tree:
+    return _ours(network, _theirs(network, tree).subtree_reconfigure_(minimize=_SCORE.format(write_weight)))
+
+
+def sliced(network: Network, tree: Tree, max_elements: int, write_weight: float, reconfigure: bool) -> Tree:
+    """`max_elements` must hold the output. Slices are only ever added: `reslice` can explode their number."""
+    theirs = _theirs(network, tree)
+    settings = {"target_size": max_elements, "minimize": _SCORE.format(write_weight), "allow_outer": False}
+    if reconfigure:
+        theirs.slice_and_reconfigure_(**settings, max_repeats=4, reconf_opts={"maxiter": 64})
+    else:
+        theirs.slice_(**settings, max_repeats=1)
+    return _ours(network, theirs)
