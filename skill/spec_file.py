@@ -1,0 +1,145 @@
+"""The format of a tuning spec, and its reader. See docs/specs.md."""
+
+import fnmatch
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pydantic
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..probes.errors import UsageError
+from .spec_names import checked_name, checked_trees, checked_winner
+
+VERSION = 1
+# Room for thousands of entries.
+LARGEST_SPEC_BYTES = 1_000_000
+
+Name = Annotated[str, pydantic.AfterValidator(checked_name)]
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """The hardware and the size of a run."""
+
+    device: str
+    cores: int
+    memory_gb: float
+    qubits: int
+    depth: int
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Range(_Table):
+    min: float = 0
+    max: float = float("inf")
+
+    @pydantic.model_validator(mode="after")
+    def _rises(self) -> "Range":
+        if self.min > self.max:
+            raise ValueError("min is above max, so the entry could never apply")
+        return self
+
+
+class Entry(_Table):
+    script: str = Field("*", min_length=1)
+    device: str | None = Field(None, min_length=1)
+    cores: Range | None = None
+    memory_gb: Range | None = None
+    qubits: Range | None = None
+    depth: Range | None = None
+    forbid: list[Name] = []
+    pin: list[Name] = []
+    order: list[Name] = []
+    winners: list[Annotated[str, pydantic.AfterValidator(checked_winner)]] | None = None
+    trees: Annotated[str, pydantic.AfterValidator(checked_trees)] | None = None  # those of the winners
+    fingerprint: str | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _agrees_with_itself(self) -> "Entry":
+        for name in (name for name in self.forbid if name in self.pin + self.order):
+            raise ValueError(f"{name!r} is both forbidden and asked for. Remove one of the two")
+        return self
+
+    def is_for(self, script: Path, folder: Path) -> bool:
+        """As in a .gitignore, a pattern with no slash is for a file's name in any folder."""
+        text = Path(os.path.relpath(script, folder)).as_posix() if "/" in self.script else script.name
+        return fnmatch.fnmatchcase(text, self.script.removeprefix("./"))
+
+    def holds_in(self, run: Circumstances | None) -> bool:
+        """Where nothing runs, no condition on hardware or size holds."""
+        ranges = {key: limits for key, limits in self if isinstance(limits, Range)}
+        if run is None:
+            return not (ranges or self.device)
+        fits = all(limits.min <= getattr(run, key) <= limits.max for key, limits in ranges.items())
+        return fits and fnmatch.fnmatchcase(run.device.lower(), (self.device or "*").lower())
+
+
+class Document(_Table):
+    version: Literal[1]
+    tuning: list[Entry] = []
+
+
+def read_text(path: Path) -> str:
+    """With its byte order mark and its line ends."""
+    try:
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file. Give the path of a tuning spec.")
+        if path.stat().st_size > LARGEST_SPEC_BYTES:
+            raise UsageError(f"{path} is larger than the limit of {LARGEST_SPEC_BYTES:,} bytes for a tuning spec.")
+        return path.read_bytes().decode()
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8, which TOML requires. Save it as UTF-8.") from error
+
+
+def entries_of(text: str, path: Path) -> list[Entry]:
+    text = text.removeprefix("\ufeff")
+    try:
+        content = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Repair it, or restore an earlier copy.") from error
+    if type(version := content.get("version")) is int and version > VERSION:
+        raise UsageError(
+            f"{path}, line {_line(text, ['version'])}: the spec has version {version}, "
+            f"and this tc-optimize reads version {VERSION}. Upgrade tc-optimize."
+        )
+    try:
+        return Document.model_validate(content).tuning
+    except pydantic.ValidationError as error:
+        raise UsageError(f"{path}, {_explained(error, text)}.") from error
+
+
+def _explained(error: pydantic.ValidationError, text: str) -> str:
+    first = error.errors()[0]
+    keys = [key for key in first["loc"] if isinstance(key, str)]
+    entry = next((key + 1 for key in first["loc"] if isinstance(key, int)), 0)
+    known = ", ".join((Document, Entry, Range)[min(len(keys), 3) - 1].model_fields)
+    cause = {
+        "extra_forbidden": f"there is no such key. Choose from {known}",
+        "missing": f"it is missing. Begin the file with `version = {VERSION}`",
+        "model_type": "write it as a table, like { min = 10, max = 20 }",
+        "list_type": "begin each entry with [[tuning]]" if keys == ["tuning"] else 'write it as a list, like ["jit"]',
+    }.get(first["type"], first["msg"].removeprefix("Value error, "))
+    item = [first["input"]] if isinstance(first["input"], str) and isinstance(first["loc"][-1], int) else []
+    place = f"line {_line(text, keys + item, entry)}" + f", entry {entry}" * bool(entry)
+    return f"{place}, {keys[-1]!r}: {cause}"
+
+
+def _line(text: str, words: list[str], entry: int = 0) -> int:
+    """Where the words have all occurred, from an entry's header on, since tomllib keeps no positions."""
+    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    headers = [found.start() for found in re.finditer(r"\[\[\s*tuning\s*\]\]", text)]
+    at = headers[entry - 1] if 0 < entry <= len(headers) else 0
+    for word in words:
+        if found := re.compile(rf"(?<!\w){re.escape(word)}(?!\w)").search(text, at):
+            at = found.start()
+    return text.count("\n", 0, at) + 1
