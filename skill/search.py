@@ -13,8 +13,12 @@ from ..rewriters.rule import Rule
 from .agenda import Agenda, Lead, hypothesis_of
 from .delivery import finished_script
 from .judge import Judge, Ruling, Version
-from .results import Attempt, Outcome, Rival, saved_seconds
+from .results import Attempt, Rival, saved_seconds
 from .scout import scouted
+
+# Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
+Proposer = Callable[["Search"], None]
+Arbiter = Callable[[Candidate, Version, Allowance | None], Ruling]
 
 
 class Search:
@@ -36,11 +40,13 @@ class Search:
         self.note = ""
         self.at_real_size: Candidate | None = None  # the best version, if the search ran at a smaller size
 
-    def run(self, isolate: bool, allowed: Sequence[Allowance] = ()) -> None:
+    def run(self, isolate: bool, allowed: Sequence[Allowance] = (), proposer: Proposer | None = None) -> None:
         try:
             try:
                 self._climb()
                 self._challenge()
+                if proposer:
+                    proposer(self)
                 self._approximate(allowed)
                 if isolate:
                     self._isolate()
@@ -56,7 +62,7 @@ class Search:
     def _climb(self) -> None:
         while lead := self.agenda.next(self.best):
             is_alone = lead.proposal.parent == self.best.candidate
-            outcome = self._attempt(lead)
+            outcome = self.attempt(lead).outcome
             self.agenda.settle(lead, outcome)
             if outcome == "reverted" and lead.rule.followers and is_alone:
                 self.agenda.follow(lead, self.best, self.judge.sketch(lead.proposal.candidate, self.best))
@@ -66,7 +72,7 @@ class Search:
         for kind in get_args(Allowance):
             agenda = Agenda([rule for rule in self.inexact_rules if rule.allowance == kind], self.judge.goal_for)
             if lead := agenda.next(self.best):
-                self._attempt(lead, withhold=kind not in allowed)
+                self.attempt(lead, withhold=kind not in allowed)
 
     def _challenge(self) -> None:
         """A change that has a price stays only if it is well ahead of the best version without it."""
@@ -100,11 +106,12 @@ class Search:
             for index in (index for index in withdrawn if self.attempts[index].outcome == "kept"):
                 self.attempts[index] = dataclasses.replace(self.attempts[index], outcome="reverted", reason=reason)
 
-    def _attempt(self, lead: Lead, withhold: bool = False) -> Outcome:
+    def attempt(self, lead: Lead, withhold: bool = False, rule_on: Arbiter | None = None) -> Attempt:
+        """Judge a change to the best version, record it under its rule's name, and keep it if it wins."""
         hypothesis = hypothesis_of(lead, self.best.candidate, self.original.candidate)
         self.say(f"Trying {hypothesis.rule} at line {hypothesis.line}: {hypothesis.change}")
         self.attempts.append(Attempt(hypothesis, "interrupted", "the search ended first"))
-        ruling = self.judge.rule_on(lead.proposal.candidate, self.best, lead.rule.allowance)
+        ruling = (rule_on or self.judge.rule_on)(lead.proposal.candidate, self.best, lead.rule.allowance)
         if withhold and ruling.version:
             remedy = (
                 f"{ruling.version.verification.approximations[-1]}. To apply it, pass --allow {lead.rule.allowance}"
@@ -115,7 +122,7 @@ class Search:
         self.attempts[-1] = Attempt(hypothesis, ruling.outcome, ruling.reason, measured, set_up_seconds=saved)
         self.say(f"  {ruling.outcome}: {ruling.reason}")
         self._keep(lead, ruling)
-        return ruling.outcome
+        return self.attempts[-1]
 
     def _keep(self, lead: Lead, ruling: Ruling) -> None:
         if ruling.version and ruling.measurement:
