@@ -116,6 +116,11 @@ def why_unfinished(trial: Trial) -> str:
             f"With its long loops cut short, the script fails: {record.message}. "
             "Raise --budget, or lower its number of steps."
         )
+    if record.ending == "memory":
+        return (
+            f"The script ran out of memory, so no change can be verified: {record.message.rstrip('.')}. "
+            "Run it at a smaller size."
+        )
     cause = f"it was still {record.message}" if record.ending == "deadline" else record.message
     return (
         f"The script did not finish in {trial.seconds:.0f} s, so no change can be verified: {cause}. "

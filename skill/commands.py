@@ -1,5 +1,6 @@
 """`optimize`, `profile` and `compare`, for Python and for the command line."""
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -21,6 +22,7 @@ from .agenda import LEAST_SHARE, hypothesis_of, survey
 from .delivery import Outputs
 from .judge import Judge, Version
 from .report import render
+from .rescue import rescue
 from .results import Advice, Comparison, Optimization, ProfileResult
 from .scaling import SCALABLE_DEADLINE_SHARE, Refused, Scaling
 from .search import Search
@@ -145,7 +147,9 @@ def optimize(
         search = Search(runner, Judge(runner, first, goal, max_memory), rules, goal, progress)
         if first.trial.finished:
             search.run(isolate, allow)
-        verification = _final_verification(search) if first is written else _at_real_size(search, scaling, written)
+        verification = (
+            _final_verification(search) if first is written else _at_real_size(search, scaling, written, rules)
+        )
         delivered = search.delivered if search.kept else None
         comparison = Comparison.of(verification, search.measurement, search.note)
         findings = XlaFindings(skipped={"all": "the search ran at a smaller size"})
@@ -182,7 +186,11 @@ def _final_verification(search: Search) -> Verification:
     return Verification("unverified", doubts[0]) if doubts else Verification("equal")
 
 
-def _at_real_size(search: Search, scaling: Scaling, written: Version) -> Verification:
+def _at_real_size(search: Search, scaling: Scaling, written: Version, rules: Sequence[Rule]) -> Verification:
+    scaling.release_budget()
+    with contextlib.suppress(BudgetSpent, Unfinished, KeyboardInterrupt):
+        if search.runner.budget:  # an interrupted search has none
+            rescue(search, scaling, rules)
     try:
         if (measured := search.measurement) is None:
             size = scaling.rungs[-1].size

@@ -50,6 +50,7 @@ class Scaling:
         self.ladders = ladders(dimensions_of(Program(original), self.args))[:MOST_LADDERS]
         self.rungs: list[_Rung] = []  # those at which the original runs cleanly, rising
         self.checks: list[SizeCheck] = []
+        self.real_runs: dict[Candidate, Trial] = {}
 
     def _run(self, size: Size, candidate: Candidate, seconds: float, max_memory: int | None = None) -> Trial:
         self.runner.args = size.arguments(self.args)
@@ -88,17 +89,26 @@ class Scaling:
             at = max((at for at, size in enumerate(sizes) if size.work - last.size.work <= room), default=0)
             sizes = sizes[at + 1 :] if self._try(sizes[at]) else sizes[: at // 2 + bool(at)]
 
+    def release_budget(self) -> None:
+        self.runner.budget /= 1 - RESERVED_SHARE
+        self.runner.reserve = 0
+
+    def at_real_size(self, candidate: Candidate, seconds: float, max_memory: int | None) -> Trial:
+        """The run of a version from the search, at the real size."""
+        if candidate not in self.real_runs:
+            size = self.rungs[-1].size
+            self.say(f"Running at {size.real}")
+            self.real_runs[candidate] = self._run(size.real, size.moved(candidate, size.real), seconds, max_memory)
+            self.runner.args = size.arguments(self.args)
+        return self.real_runs[candidate]
+
     def restore(self, judge: Judge, best: Version, measured: Measurement, allowance: Allowance | None) -> Candidate:
         """The best version at the real size, once it has passed at a second size and has run at the real one."""
         second, searched = self.rungs[-2:]
-        real = searched.size.moved(best.candidate, searched.size.real)
-        self.runner.budget /= 1 - RESERVED_SHARE
-        self.runner.reserve = 0
         try:
             self._check(second, searched.size.moved(best.candidate, second.size), judge, allowance)
             self.checks.append(SizeCheck(str(searched.size), True, measured.before, measured.after))
-            self.say(f"Running the result at {searched.size.real}")
-            trial = self._run(searched.size.real, real, self.runner.remaining, judge.max_memory)
+            trial = self.at_real_size(best.candidate, self.runner.remaining, judge.max_memory)
         except BudgetSpent:
             raise Refused("The budget ended before the result had run at the real size. Raise --budget.") from None
         except KeyboardInterrupt:
@@ -108,7 +118,7 @@ class Scaling:
         if not trial.finished:
             raise Refused(f"The best version does not finish at the real size either: {trial.record.message}.")
         self.checks.append(SizeCheck(str(searched.size.real), False, None, Timing.of(trial)))
-        return real
+        return searched.size.moved(best.candidate, searched.size.real)
 
     def _check(self, rung: _Rung, candidate: Candidate, searching: Judge, allowance: Allowance | None) -> None:
         self.say(f"Verifying the result at {rung.size}")

@@ -30,7 +30,7 @@ print(c.expectation_ps(z=[0]).real)
 """
 
 
-def optimize(folder, *replacements):
+def optimize(folder, *replacements, saved=0.9):
     """With a rule that makes these replacements, and a memory figure that is looked up and not measured."""
 
     def rewrite(place, evidence):
@@ -42,7 +42,7 @@ def optimize(folder, *replacements):
         return [Proposal.of(patch, place, "less waste", "# unused", Stake(memory=0.9))]
 
     def timing(trial):
-        return Timing(1, 0, 1, 1e9 if b"wasteful = True" in (trial.folder / "source").read_bytes() else 1e8)
+        return Timing(1, 0, 1, 1e9 * (1 - saved * (b"wasteful = True" not in (trial.folder / "source").read_bytes())))
 
     rule = Rule(
         "thrift", "", "", lambda x: [c for c in x.own(ast.Constant) if c.value is True], rewrite, needs_jax=False
@@ -63,6 +63,19 @@ def test_it_is_verified_at_two_sizes_and_run_at_the_real_one(tmp_path):
     assert checks[1:] in ([(f"layers = {layers}", True), ("layers = 24", False)] for layers in (4, 5))
     assert (tmp_path / "run_optimized.py").read_text().startswith(SOURCE.replace("True", "False"))
     assert "| layers = 24 | does not finish |" in (tmp_path / "run_report.md").read_text()
+
+
+def test_a_saving_that_shows_only_at_the_real_size_is_kept_and_claims_no_speed(tmp_path):
+    result = optimize(tmp_path, ("True", "False"), saved=0)
+    assert (result.verdict, result.faster) == ("equal", False)
+    assert [attempt.outcome for attempt in result.attempts] == ["kept"]
+    assert [check.verified for check in result.sizes] == [True, True, False]
+    assert (tmp_path / "run_optimized.py").read_text().startswith(SOURCE.replace("True", "False"))
+
+
+def test_finishing_at_the_real_size_does_not_excuse_other_results(tmp_path):
+    result = optimize(tmp_path, ("True", "False"), ("0.1", "0.2"), saved=0)
+    assert (result.verdict, result.optimized) == ("unverified", None)
 
 
 @pytest.mark.parametrize(
