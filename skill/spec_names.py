@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from ..rewriters.catalogue import RULES
 
+# Those of `review` that belong to no rule.
+WARNINGS: tuple[str, ...] = ()
+
 PLAIN_VARIANT = "default"
 # A flag is written into the script, so it holds only a switch, a number or the names of passes.
 _FLAG = re.compile(r"--xla_[a-z0-9_]+(=(true|false|-?[0-9]+))?|--xla_disable_hlo_passes=[a-z0-9_,-]+")
@@ -46,7 +49,7 @@ def is_trees(name: str) -> bool:
 
 
 def _check_rule(name: str) -> None:
-    known = [rule.name for rule in RULES]
+    known = [*(rule.name for rule in RULES), *WARNINGS]
     if name not in known:
         raise ValueError(f"there is no rule {name!r}. Choose from {', '.join(known)}")
 
