@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from . import mirror
 from .frameworks import by_value, framework_of
 from .records import Item
 from .values import is_array, number_kind
@@ -21,7 +22,7 @@ class Numbers:
     def add(self, channel: str, text: str, values: Any = (), steps: Any = ()) -> Item:
         self.chunks.append((values, steps))
         self.count += len(values)
-        return Item(channel, text, self.count - len(values), self.count)
+        return Item(channel, mirror.plain(text), self.count - len(values), self.count)
 
     def of_tree(self, channel: str, tree: Any, title: str = "") -> Item:
         """One item for a number, an array, or containers and objects of them."""

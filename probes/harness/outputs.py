@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from . import usercode
+from . import mirror, usercode
 from .files import items_of_file
 from .numbers import Numbers
 from .overlay import Overlay
@@ -52,7 +52,7 @@ def _writer() -> str:
 class Outputs:
     def __init__(self, script_folder: str, numbers: Numbers, overlay: Overlay) -> None:
         self.overlay = overlay
-        self.folders = (script_folder, os.getcwd())
+        self.folders = (mirror.plain(script_folder), mirror.plain(os.getcwd()))
         self.numbers = numbers
         self.unrounder = Unrounder()
         self.items: list[Item] = []
@@ -63,6 +63,7 @@ class Outputs:
         self.open = True
 
     def name_of(self, path: str) -> str:
+        path = mirror.plain(path)
         inside = [folder for folder in self.folders if path.startswith(os.path.join(folder, ""))]
         return os.path.relpath(path, inside[0]) if inside else path
 

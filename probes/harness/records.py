@@ -61,6 +61,7 @@ class Plan:
     xla_flags: list[str] = field(default_factory=list)  # added to the script's own
     device_probe: Site | None = None  # measure this jitted call stage by stage, on each device, and end there
     cache: str | None = None  # a folder for JAX's persistent compilation cache, which is otherwise off
+    mirror: tuple[str, str, str] | None = None  # the arguments of `mirror.enter`
 
 
 @dataclass(frozen=True)

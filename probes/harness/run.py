@@ -18,7 +18,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import devices, flags, fusions, landlock, seeds, sizes, usercode
+from . import devices, flags, fusions, landlock, mirror, seeds, sizes, usercode
 from .guards import Guards
 from .hooks import Hooks
 from .imports import ImportWatcher
@@ -101,7 +101,7 @@ class Trial:
 
     def compile(self, path: str) -> CodeType:
         source = Path(self.plan.sources.get(path, path)).read_bytes()
-        name = usercode.loaded[path] = os.path.relpath(path, self.folder)
+        name = usercode.loaded[path] = os.path.relpath(mirror.plain(path), mirror.plain(self.folder))
         if path == self.plan.script:
             self.record.digest = hashlib.sha256(source).hexdigest()
         if not (self.plan.observe or self.plan.caps):
@@ -201,10 +201,13 @@ class Trial:
 def _describe(error: BaseException) -> str:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in usercode.loaded]
     place = f"{usercode.loaded[frames[-1].filename]}, line {frames[-1].lineno}: " if frames else ""
-    return f"{place}{type(error).__name__}: {error}"
+    return mirror.plain(f"{place}{type(error).__name__}: {error}")
 
 
 def main(plan_file: str) -> None:
-    trial = Trial(_load_plan(plan_file))
+    plan = _load_plan(plan_file)
+    if plan.mirror:
+        mirror.enter(*plan.mirror)
+    trial = Trial(plan)
     trial.install()
     trial.execute()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from . import mirror
 from .frameworks import by_value, framework_of
 from .numbers import EXACT
 from .values import is_array, is_tracer, number_kind, shape_of
@@ -120,7 +121,7 @@ class Unrounder:
         return self.formatted if callee is format else None
 
     def lines(self, text: str) -> list[Line]:
-        text = _TENSORFLOW_REPR.sub(r"\1", text)
+        text = _TENSORFLOW_REPR.sub(r"\1", mirror.plain(text))
         # Backwards, because the latest rounding belongs to the last place where its value shows.
         return [self._line(line) for line in reversed(text.splitlines()) if line.strip()][::-1]
 
