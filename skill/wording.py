@@ -70,6 +70,8 @@ def headline(result: Comparison) -> str:
     results = "the same results" if is_exact else "results that differ only as you allowed"
     if result.faster:
         return f"{measured.total.estimate:.1f}x faster ({times}), with {results}."
+    if isinstance(result, Optimization) and result.sizes:
+        return f"It now finishes at {result.sizes[-1].setting}, and gives {results} at two smaller sizes."
     if isinstance(result, Optimization):
         return f"Better by the chosen objective, {measured.gain}, with {results}. The whole run goes from {times}."
     return f"The results are the same, and the candidate is not measurably faster ({times})."

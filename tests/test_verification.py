@@ -2,12 +2,14 @@
 
 import textwrap
 
+import jax
 import pytest
 from forks import forked_trials
 from study import script
 
 from tc_optimize.probes.candidate import Candidate
 from tc_optimize.probes.diagnosis import diagnose, observe
+from tc_optimize.probes.harness.values import leaves, map_leaves
 from tc_optimize.probes.trials import Runner
 from tc_optimize.probes.verification import Verifier
 
@@ -151,3 +153,9 @@ def test_samples_are_evidence_only_if_they_are_let_out(tmp_path, printed, expect
         verifier = Verifier(runner, original, observe(runner, original))
         verification, _ = verifier.verify(Candidate(original.script, original.source.replace(b"0, 1", b"1, 0")))
     assert (verification.verdict, "samples" in verification.caveat) == (expected, expected == "equal")
+
+
+def test_a_dictionary_has_its_leaves_in_the_order_in_which_a_jit_returns_them():
+    parameters = {"theta": 1.0, "phi": {"z": 2.0, "a": 3.0}}
+    assert leaves(parameters) == jax.tree.leaves(parameters)
+    assert list(map_leaves(float, parameters)) == ["theta", "phi"]
