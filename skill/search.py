@@ -79,7 +79,9 @@ class Search:
             if measured is None:
                 return
             self.rival = Rival(rule.name, changes, measured)
-            if measured.gain.estimate < (rule.least_advantage or 1):
+            # The price is a folder of kernels, which a rival that carries some has paid too.
+            is_paid = any(name.endswith(".py") for name in candidate.files) and measured.gain.is_gain
+            if measured.gain.estimate < (rule.least_advantage or 1) and not is_paid:
                 self._go_back(at, others, f"only {measured.gain} ahead of the best version without {rule.name}")
 
     def _go_back(self, at: int, rules: Sequence[Rule], reason: str) -> None:

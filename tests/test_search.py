@@ -17,10 +17,11 @@ from tc_optimize.skill.judge import Judge, Version
 from tc_optimize.skill.search import Search
 
 
-def rule(name, stake, **settings):
+def rule(name, stake, files=(), **settings):
     def rewrite(place, evidence):
         patch = Patch(evidence.program, place)
         patch.replace(place, repr(name))
+        patch.files |= dict.fromkeys(files, b"")
         return [Proposal.of(patch, place, name, "# unused", Stake(steady=stake))]
 
     def find(program):
@@ -30,10 +31,16 @@ def rule(name, stake, **settings):
 
 
 @pytest.mark.parametrize(
-    ("plain_seconds", "plain_verdict", "kept"),
-    [(20, "equal", "priced"), (11, "equal", "plain"), (11, "different", "priced")],
+    ("plain_seconds", "plain_verdict", "plain_files", "kept"),
+    [
+        (20, "equal", [], "priced"),
+        (12.9, "equal", [], "plain"),
+        (12.9, "equal", ["run_kernels/solver.py"], "priced"),
+        (10, "equal", ["run_kernels/solver.py"], "plain"),
+        (11, "different", [], "priced"),
+    ],
 )
-def test_a_rule_with_a_price_must_be_well_ahead(tmp_path, monkeypatch, plain_seconds, plain_verdict, kept):
+def test_a_rule_with_a_price_must_be_well_ahead(tmp_path, monkeypatch, plain_seconds, plain_verdict, plain_files, kept):
     def trial(candidate):
         seconds = {"slow": 100, "priced": 10, "plain": plain_seconds}[ast.literal_eval(candidate.source.decode())]
         phases = dict.fromkeys(PHASES, 0.0) | {"steady execution": seconds}
@@ -46,7 +53,9 @@ def test_a_rule_with_a_price_must_be_well_ahead(tmp_path, monkeypatch, plain_sec
     runner = SimpleNamespace(run=lambda job: [trial(job.candidate)])
     original = Candidate(tmp_path / "run.py", b"'slow'\n")
     judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)
-    search = Search(runner, judge, [rule("priced", 90, least_advantage=1.3), rule("plain", 80)], Goal(), print)
+    search = Search(
+        runner, judge, [rule("priced", 90, least_advantage=1.3), rule("plain", 80, plain_files)], Goal(), print
+    )
     search.run(isolate=False)
     assert [x.hypothesis.rule for x in search.attempts if x.outcome == "kept"] == [kept]
     assert kept.encode() in search.delivered.source
