@@ -185,5 +185,6 @@ RULE = Rule(
     tradeoff="The script then needs cotengra, and one-qubit gates are no longer merged before the path search.",
     find=find,
     rewrite=rewrite,
+    variants=("diagonal",),
     needs_jax=False,
 )

@@ -195,4 +195,5 @@ RULE = Rule(
     tradeoff="What was a constant is now an argument, which XLA can no longer fold.",
     find=find,
     rewrite=rewrite,
+    variants=("trace",),
 )

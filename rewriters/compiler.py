@@ -77,6 +77,7 @@ RULE = Rule(
     tradeoff="It keeps the full state, and the script carries a folder of kernels, which import JAX.",
     find=find,
     rewrite=rewrite,
+    variants=("compile time", "throughput"),
     followers=("no_compile",),
     needs_jax=False,
     least_advantage=LEAST_ADVANTAGE,

@@ -89,5 +89,6 @@ RULE = Rule(
     tradeoff="The state takes memory; without it, each observable is a network to trace, compile and contract.",
     find=find,
     rewrite=rewrite,
+    variants=("reuse=False", "reuse=True"),
     needs_jax=False,
 )

@@ -135,6 +135,7 @@ RULE = Rule(
     tradeoff="Each observable is computed on its own, and the pruned variant carries a folder of kernels.",
     find=find,
     rewrite=rewrite,
+    variants=("pruned", "flag"),
     followers=("no_compile",),
     needs_jax=False,
 )

@@ -170,5 +170,6 @@ RULE = Rule(
     tradeoff="The dense matrices are still built, and the script carries a folder of kernels, which import JAX.",
     find=find,
     rewrite=rewrite,
+    variants=("solver", "products"),
     needs_jax=False,
 )

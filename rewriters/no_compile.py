@@ -204,4 +204,5 @@ RULE = Rule(
     tradeoff="Each call is slower than a compiled one, so it loses if the script later makes many more.",
     find=find,
     rewrite=rewrite,
+    variants=("script", "jit", "calls"),
 )

@@ -130,5 +130,6 @@ RULE = Rule(
     tradeoff="COO and MVP need the full state, and COO a matrix too. An MPO suits only a shallow circuit on a chain.",
     find=find,
     rewrite=rewrite,
+    variants=("coo", "mvp", "mpo"),
     needs_jax=False,
 )

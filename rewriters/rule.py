@@ -71,6 +71,7 @@ class Rule:
     tradeoff: str
     find: Callable[[Program], Sequence[ast.expr | ast.stmt]]  # places, from the source alone
     rewrite: Callable[[Any, Evidence], Iterable[Proposal]]  # one of them, where the profile agrees
+    variants: tuple[str, ...] = ()  # those of its proposals that have a name, which a tuning spec may use
     enablers: tuple[str, ...] = ()  # rules that may win only together with this one
     followers: tuple[str, ...] = ()  # rules that apply only after this one, and are tried with it if it loses alone
     needs_jax: bool = True

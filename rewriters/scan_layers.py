@@ -207,5 +207,6 @@ RULE = Rule(
     tradeoff="XLA cannot fuse across layers, so each call may be slower, above all on a GPU.",
     find=find,
     rewrite=rewrite,
+    variants=("unroll", "checkpoint"),
     enablers=("jit", "step_jit"),
 )

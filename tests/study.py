@@ -56,6 +56,8 @@ class Study:
         assert self.record.ending == "finished", self.record.message
         self.program = Program(self.original)
         self.found = list(rule.propose(Evidence(self.program, self.record)))
+        named = {x.variant for x in self.found if isinstance(x, Proposal) and x.variant}
+        assert named <= set(rule.variants) or rule.name == "xla_flags", "a tuning spec could not name a variant"
 
     def under(self, rule):
         """The same run, as another rule sees it."""
