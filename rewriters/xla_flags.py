@@ -2,18 +2,20 @@
 
 The variants are: no fusion, where the profile shows an oversized fusion; no LLVM optimization;
 LLVM on all cores, where that is not the default; and no autotuning on a GPU. Each is tried only if
-this XLA knows the flag, and if the time at stake in compiling outweighs the slower execution.
+this XLA knows the flag, and if the time at stake in compiling outweighs the slower execution. A
+tuning spec can ask for any other flag.
 
 The flag goes in front of those that the shell or the script has set, so that theirs hold. A script
 that sets XLA_FLAGS in another of its modules, or after it has begun to compile, is left alone.
 """
 
 import ast
+import dataclasses
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..probes.xla_flags import files_naming, is_supported, promising
+from ..probes.xla_flags import Flag, files_naming, is_supported, promising
 from .evidence import Evidence, Stake
 from .patch import Declined, Patch
 from .program import Program, last_name, position, walk
@@ -55,9 +57,10 @@ def _last_setting(evidence: Evidence) -> ast.stmt | None:
     return last if works else top
 
 
-def rewrite(first_import: ast.stmt, evidence: Evidence) -> Iterator[Proposal]:
+def rewrite(first_import: ast.stmt, evidence: Evidence, wished: Sequence[str] = ()) -> Iterator[Proposal]:
     program, record = evidence.program, evidence.record
-    for flag in promising(record):
+    own = {flag.text: flag for flag in promising(record)}
+    for flag in (own.get(text) or Flag(text, text, "set a flag", 0, 0) for text in dict.fromkeys([*own, *wished])):
         is_set = flag.name in os.environ.get(_NAME, "") or files_naming(flag.name, program.candidate, record)
         if is_set or not is_supported(flag.text):
             continue
@@ -65,6 +68,7 @@ def rewrite(first_import: ast.stmt, evidence: Evidence) -> Iterator[Proposal]:
         patch = Patch(program, setting or first_import)
         environ = f"{patch.module('os')}.environ"
         comment = f"# Compiling takes longer than running, so {flag.effect}."
+        comment = comment if flag.text in own else "# A tuning spec asks for this flag."
         text = f'{comment}\n{environ}["{_NAME}"] = "{flag.text} " + {environ}.get("{_NAME}", "")'
         if setting:
             patch.insert_after(setting, text)
@@ -73,6 +77,17 @@ def rewrite(first_import: ast.stmt, evidence: Evidence) -> Iterator[Proposal]:
         once = flag.saving * record.phases["compile"] - flag.slowdown * record.phases["first execution"]
         stake = Stake(once, -flag.slowdown * record.phases["steady execution"])
         yield Proposal.of(patch, first_import, f"{flag.effect} ({flag.text})", comment, stake, flag.label)
+    if unknown := [text for text in wished if not is_supported(text)]:
+        raise Declined(f"a tuning spec asks for {', '.join(unknown)}, which this XLA does not know")
+
+
+def flag_of(proposal: Proposal) -> str:
+    return proposal.change.rpartition("(")[2].removesuffix(")")
+
+
+def with_flags(wished: Sequence[str]) -> Rule:
+    """The rule that also proposes these, whatever the profile promises."""
+    return dataclasses.replace(RULE, rewrite=lambda place, evidence: rewrite(place, evidence, wished))
 
 
 RULE = Rule(

@@ -12,6 +12,8 @@ from ..rewriters.rule import Obstacle, Proposal, Rule
 from ..rewriters.source import original_line
 from .judge import Version
 from .results import Hypothesis, Outcome
+from .spec_names import Step
+from .specs import Decision, Tuning, Wish
 
 # A smaller share of the objective could not be told from noise in a few runs.
 LEAST_SHARE = 0.12
@@ -27,6 +29,12 @@ class Lead:
     rule: Rule
     proposal: Proposal
     share: float  # of the objective, that it might save
+    bundled: tuple[Step, ...] = ()  # if it is more than one
+    together: bool = False  # it was measured only with the other saved winners
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.bundled or (Step.of(self.rule.name, self.proposal),)
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -56,30 +64,59 @@ def _priority(lead: Lead) -> tuple[bool, float]:
     return lead.rule.is_tuning, -lead.share
 
 
+def bundle(first: Lead, second: Lead) -> Lead | None:
+    """A change together with one that it enables: jit with scan."""
+    enabled = first.rule.name in second.rule.enablers and not second.proposal.variant
+    if not enabled or first.proposal.parent != second.proposal.parent:
+        return None
+    joined = first.proposal.joined(second.proposal, second.rule.name)
+    return Lead(first.rule, joined, first.share, first.steps + second.steps) if joined else None
+
+
 class Agenda:
-    def __init__(self, rules: Sequence[Rule], goal_for: Callable[[Version], Goal]) -> None:
+    def __init__(self, rules: Sequence[Rule], goal_for: Callable[[Version], Goal], tuning: Tuning) -> None:
         self.rules = rules
         self.goal_for = goal_for
+        self.tuning = tuning
+        self.met: list[Decision] = []  # pins whose change has been kept
         self.settled: dict[tuple[str, str, str], tuple[Outcome, float]] = {}
         self.surveys: dict[str, list[Lead]] = {}
 
     def leads(self, version: Version) -> list[Lead]:
         digest = version.candidate.digest
         if digest not in self.surveys:
-            self.surveys[digest] = survey(version, self.rules, self.goal_for(version))[0]
+            self.surveys[digest] = self._permitted(version, self.rules, self.goal_for(version))
         return self.surveys[digest]
 
+    def _permitted(self, version: Version, rules: Sequence[Rule], goal: Goal) -> list[Lead]:
+        return [lead for lead in survey(version, rules, goal)[0] if not self.tuning.ban_on(lead.steps[0].name)]
+
+    def find(self, version: Version, step: Step) -> Lead | None:
+        """A saved change at its place or, where an edit has taken that away, at the most promising one."""
+        rules = [rule for rule in self.rules if rule.name == step.rule]
+        leads = [x for x in self._permitted(version, rules, self.goal_for(version)) if x.steps[0].name == step.name]
+        there = [lead for lead in leads if step.place in ("", lead.proposal.place)]
+        return next(iter(there or [lead for lead in leads if lead.share >= LEAST_SHARE]), None)
+
+    def wish_for(self, lead: Lead) -> Wish:
+        return min((self.tuning.wish_for(step, self.met) for step in lead.steps), key=lambda wish: wish.rank)
+
+    def pin_on(self, lead: Lead) -> Decision | None:
+        decision = self.wish_for(lead).decision
+        return decision if decision and decision.action == "pin" else None
+
     def next(self, best: Version) -> Lead | None:
-        leads = sorted([*self.leads(best), *self._bundles(best)], key=_priority)
+        leads = sorted([*self.leads(best), *self._bundles(best)], key=lambda x: (self.wish_for(x).rank, _priority(x)))
         goal = self.goal_for(best)
         least = LEAST_SECONDS / goal.cost(Timing.of(best.trial)) if goal.objective == "total" else 0.0
-        return next((lead for lead in leads if lead.share >= max(LEAST_SHARE, least) and self._is_open(lead)), None)
+        worthy = (lead for lead in leads if lead.share >= max(LEAST_SHARE, least) or self.wish_for(lead).is_firm)
+        return next(filter(self._is_open, worthy), None)
 
     def follow(self, lead: Lead, best: Version, stepping_stone: Version) -> None:
         """Offer a change that lost alone again, each time with one that applies only after it."""
         rules = [rule for rule in self.rules if rule.name in lead.rule.followers]
         first = lead.proposal
-        for follower in survey(stepping_stone, rules, self.goal_for(best))[0][:MOST_FOLLOWERS]:
+        for follower in self._permitted(stepping_stone, rules, self.goal_for(best))[:MOST_FOLLOWERS]:
             both = dataclasses.replace(
                 follower.proposal,
                 variant=f"{first.variant} with {follower.rule.name} {follower.proposal.variant}".strip(),
@@ -89,28 +126,26 @@ class Agenda:
                 comment=first.comment,
             )
             if follower.share >= LEAST_SHARE:
-                self.leads(best).append(Lead(lead.rule, both, lead.share))
+                self.leads(best).append(Lead(lead.rule, both, lead.share, lead.steps + follower.steps))
 
     def _bundles(self, best: Version) -> Iterator[Lead]:
-        """A change that lost alone, together with one that it enables: jit with scan."""
+        """Of the changes that lost alone."""
         leads = self.leads(best)
         for first in (lead for lead in leads if self.settled.get(lead.key, ("",))[0] == "reverted"):
-            for second in leads:
-                enabled = first.rule.name in second.rule.enablers and not second.proposal.variant
-                if (
-                    enabled
-                    and first.proposal.parent == second.proposal.parent
-                    and (joined := first.proposal.joined(second.proposal, second.rule.name))
-                ):
-                    yield Lead(first.rule, joined, first.share)
+            yield from filter(None, (bundle(first, second) for second in leads))
 
     def settle(self, lead: Lead, outcome: Outcome) -> None:
         self.settled[lead.key] = (outcome, lead.share)
+        while outcome == "kept" and (pin := self.pin_on(lead)):
+            self.met.append(pin)
 
     def _is_open(self, lead: Lead) -> bool:
+        pinned_variants = [pin.name for pin in self.met if pin.name.startswith(f"{lead.rule.name}:")]
+        if pinned_variants and lead.steps[0].name not in pinned_variants and not self.pin_on(lead):
+            return False
         if lead.key in self.settled:
             outcome, share = self.settled[lead.key]
-            return outcome == "reverted" and lead.share > RETRY_GROWTH * share
+            return outcome == "reverted" and lead.share > RETRY_GROWTH * max(share, LEAST_SHARE)
         # What breaks one variant at a place breaks the others.
         siblings = [outcome for key, (outcome, _) in self.settled.items() if key[:2] == lead.key[:2]]
-        return all(outcome in ("reverted", "kept") for outcome in siblings)
+        return self.wish_for(lead).is_firm or all(outcome in ("reverted", "kept") for outcome in siblings)

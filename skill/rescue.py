@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from ..probes.candidate import Candidate
 from ..rewriters.rule import Rule
-from .agenda import hypothesis_of, survey
 from .judge import Version
 from .results import Attempt
 from .scaling import Scaling
@@ -24,10 +23,10 @@ def rescue(search: Search, scaling: Scaling, rules: Sequence[Rule]) -> None:
 
     if search.kept and (finishes(parent.candidate, 1.0) or search.kept[-1][0].rule.allowance):
         return
-    leads = survey(parent, [rule for rule in rules if not rule.allowance], judge.goal)[0]
-    for lead in leads[:MOST_TRIES]:
+    agenda = search.agenda_of([rule for rule in rules if not rule.allowance])
+    for lead in sorted(agenda.leads(parent), key=lambda lead: agenda.wish_for(lead).rank)[:MOST_TRIES]:
         candidate = lead.proposal.candidate
-        hypothesis = hypothesis_of(lead, parent.candidate, search.original.candidate)
+        hypothesis = search.hypothesis_of(lead, parent.candidate)
         search.say(f"Trying {hypothesis.rule} at line {hypothesis.line}, at the real size")
         if not finishes(candidate):
             continue

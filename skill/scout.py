@@ -10,6 +10,7 @@ from ..rewriters.rule import Rule
 from .agenda import Agenda, hypothesis_of
 from .judge import Judge, Version
 from .results import Hypothesis
+from .specs import Tuning
 
 # One run must be this much better than the last to be followed.
 LEAST_GAIN = 1.1
@@ -21,8 +22,8 @@ def _cost(judge: Judge, trial: Trial) -> float:
     return judge.goal.cost(Timing.of(dataclasses.replace(trial, seconds=trial.record.seconds)))
 
 
-def scouted(judge: Judge, best: Version, rules: Sequence[Rule]) -> tuple[Candidate, list[Hypothesis]]:
-    agenda, changes = Agenda([rule for rule in rules if not rule.is_tuning], judge.goal_for), []
+def scouted(judge: Judge, best: Version, rules: Sequence[Rule], tuning: Tuning) -> tuple[Candidate, list[Hypothesis]]:
+    agenda, changes = Agenda([rule for rule in rules if not rule.is_tuning], judge.goal_for, tuning), []
     for _ in range(MOST_RUNS):
         if not (lead := agenda.next(best)):
             break

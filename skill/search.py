@@ -1,6 +1,7 @@
 """The loop: propose, judge, keep or revert, and confirm."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import get_args
 
@@ -13,8 +14,12 @@ from ..rewriters.rule import Rule
 from .agenda import Agenda, Lead, hypothesis_of
 from .delivery import finished_script
 from .judge import Judge, Ruling, Version
-from .results import Attempt, Rival, saved_seconds
+from .kept_runs import Outdated
+from .results import Attempt, Hypothesis, Rival, saved_seconds
 from .scout import scouted
+from .spec_names import Step
+from .specs import Tuning
+from .wishes import adapted, chain_of_winners, rule_on_pinned
 
 # Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
 Proposer = Callable[["Search"], None]
@@ -23,17 +28,27 @@ Arbiter = Callable[[Candidate, Version, Allowance | None], Ruling]
 
 class Search:
     def __init__(
-        self, runner: Runner, judge: Judge, rules: Sequence[Rule], goal: Goal, say: Callable[[str], None]
+        self,
+        runner: Runner,
+        judge: Judge,
+        rules: Sequence[Rule],
+        goal: Goal,
+        say: Callable[[str], None],
+        tuning: Tuning | None = None,
     ) -> None:
         self.runner = runner
         self.judge = judge
         self.goal = goal
         self.say = say
-        self.agenda = Agenda([rule for rule in rules if not rule.allowance], judge.goal_for)
-        self.inexact_rules = [rule for rule in rules if rule.allowance]
+        self.tuning = tuning or Tuning()
+        self.rules = adapted(rules, self.tuning)
+        self.agenda = self.agenda_of([rule for rule in self.rules if not rule.allowance])
         self.original = self.best = judge.original
         self.attempts: list[Attempt] = []
+        self.steps: dict[Hypothesis, tuple[Step, ...]] = {}  # of each attempt, as a spec names them
         self.kept: list[tuple[Lead, Measurement]] = []
+        self.replayed = 0  # so many of them are saved winners that were judged in one go
+        self.is_repeat = False  # of a saved search, so that there is nothing else to try
         self.parents: list[Version] = []  # of each kept change
         self.rival: Rival | None = None
         self.confirmation: Measurement | None = None
@@ -43,8 +58,10 @@ class Search:
     def run(self, isolate: bool, allowed: Sequence[Allowance] = (), proposer: Proposer | None = None) -> None:
         try:
             try:
-                self._climb()
-                self._challenge()
+                self._replay()
+                if not self.is_repeat:
+                    self._climb()
+                    self._challenge()
                 if proposer:
                     proposer(self)
                 self._approximate(allowed)
@@ -59,6 +76,39 @@ class Search:
         except KeyboardInterrupt:
             self.note, self.runner.budget = "The search was interrupted.", 0.0
 
+    def agenda_of(self, rules: Sequence[Rule]) -> Agenda:
+        return Agenda(rules, self.judge.goal_for, self.tuning)
+
+    def hypothesis_of(self, lead: Lead, parent: Candidate) -> Hypothesis:
+        hypothesis = hypothesis_of(lead, parent, self.original.candidate)
+        self.steps[hypothesis] = lead.steps
+        return hypothesis
+
+    def _replay(self) -> None:
+        """All saved winners in one attempt. If that fails, the climb tries them one by one."""
+        exact = [step for step in self.tuning.winners if any(rule.name == step.rule for rule in self.agenda.rules)]
+        chain = chain_of_winners(self.judge, self.agenda, exact if self.tuning.winners_go_first else [])
+        if chain:
+            self._attempt_together(*zip(*chain, strict=True))
+        if self.tuning.is_recalled and not self.kept:
+            raise Outdated
+        self.is_repeat = self.tuning.is_unchanged and sum(len(lead.steps) for lead, _ in self.kept) == len(exact)
+
+    def _attempt_together(self, parents: Sequence[Version], leads: Sequence[Lead]) -> None:
+        hypotheses = [self.hypothesis_of(lead, lead.proposal.parent) for lead in leads]
+        self.say(f"Trying the saved winners: {', '.join(step.label for lead in leads for step in lead.steps)}")
+        self.attempts = [Attempt(hypothesis, "interrupted", "the search ended first") for hypothesis in hypotheses]
+        ruling, several = self.judge.rule_on(leads[-1].proposal.candidate, self.best), len(leads) > 1
+        reason = "all saved winners together, " * several + ruling.reason
+        self.attempts = [Attempt(hypothesis, ruling.outcome, reason) for hypothesis in hypotheses]
+        self.attempts[-1] = dataclasses.replace(self.attempts[-1], measurement=ruling.measurement)
+        self.say(f"  {ruling.outcome}: {ruling.reason}")
+        for lead in leads if ruling.version else []:
+            self.agenda.settle(lead, ruling.outcome)
+            self._keep(dataclasses.replace(lead, together=several), ruling)
+        self.replayed = len(self.kept)
+        self.parents = list(parents[: self.replayed])
+
     def _climb(self) -> None:
         while lead := self.agenda.next(self.best):
             is_alone = lead.proposal.parent == self.best.candidate
@@ -69,18 +119,22 @@ class Search:
 
     def _approximate(self, allowed: Sequence[Allowance]) -> None:
         """Last, since no exact change could be verified after one of these."""
+        won = [step.rule for step in self.tuning.winners]
+        rules = [rule for rule in self.rules if rule.name in won or not self.is_repeat]
         for kind in get_args(Allowance):
-            agenda = Agenda([rule for rule in self.inexact_rules if rule.allowance == kind], self.judge.goal_for)
+            agenda = self.agenda_of([rule for rule in rules if rule.allowance == kind])
             if lead := agenda.next(self.best):
                 self.attempt(lead, withhold=kind not in allowed)
 
     def _challenge(self) -> None:
         """A change that has a price stays only if it is well ahead of the best version without it."""
-        priced = [(at, lead.rule) for at, (lead, _) in enumerate(self.kept) if lead.rule.least_advantage]
+        # Nothing that a spec has pinned or saved is taken back.
+        own = [(at, lead) for at, (lead, _) in enumerate(self.kept) if not self.tuning.pins(lead.steps)]
+        priced = [(at, lead.rule) for at, lead in own if lead.rule.least_advantage and at >= self.replayed]
         for at, rule in priced[:1]:
             self.say(f"Looking for the best version without {rule.name}")
             others = [other for other in self.agenda.rules if other is not rule]
-            candidate, changes = scouted(self.judge, self.parents[at], others)
+            candidate, changes = scouted(self.judge, self.parents[at], others, self.tuning)
             measured = self.judge.stopwatch.try_compare(candidate, self.best.candidate, self.goal)
             if measured is None:
                 return
@@ -97,7 +151,7 @@ class Search:
         before, count = (self.best, self.kept, self.parents), len(self.attempts)
         least = self.kept[at][0].rule.least_advantage or 1
         self.best, self.kept, self.parents = self.parents[at], self.kept[:at], self.parents[:at]
-        self.agenda = Agenda(rules, self.judge.goal_for)
+        self.agenda = self.agenda_of(rules)
         try:
             self._climb()
         finally:
@@ -110,10 +164,11 @@ class Search:
 
     def attempt(self, lead: Lead, withhold: bool = False, rule_on: Arbiter | None = None) -> Attempt:
         """Judge a change to the best version, record it under its rule's name, and keep it if it wins."""
-        hypothesis = hypothesis_of(lead, self.best.candidate, self.original.candidate)
+        hypothesis = self.hypothesis_of(lead, self.best.candidate)
         self.say(f"Trying {hypothesis.rule} at line {hypothesis.line}: {hypothesis.change}")
         self.attempts.append(Attempt(hypothesis, "interrupted", "the search ended first"))
-        ruling = (rule_on or self.judge.rule_on)(lead.proposal.candidate, self.best, lead.rule.allowance)
+        usual = functools.partial(rule_on_pinned, self.judge) if self.agenda.pin_on(lead) else self.judge.rule_on
+        ruling = (rule_on or usual)(lead.proposal.candidate, self.best, lead.rule.allowance)
         if withhold and ruling.version:
             remedy = (
                 f"{ruling.version.verification.approximations[-1]}. To apply it, pass --allow {lead.rule.allowance}"
@@ -161,7 +216,9 @@ class Search:
         stopwatch, original, delivered = self.judge.stopwatch, self.original.candidate, self.delivered
         try:
             stopwatch.pool(delivered).append(stopwatch.time(delivered))
-            stopwatch.pool(original).append(stopwatch.time(original))
+            # Where the saved winners were all that was tried, nothing was selected by the original's time.
+            if len(self.attempts) > self.replayed:
+                stopwatch.pool(original).append(stopwatch.time(original))
             self.confirmation = stopwatch.compare(original, delivered, self.goal)
         except Unfinished as stop:
             self.note, self.kept = f"The last confirmation did not finish: {stop}", []

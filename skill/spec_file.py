@@ -25,7 +25,8 @@ Name = Annotated[str, pydantic.AfterValidator(checked_name)]
 class Circumstances:
     """The hardware and the size of a run."""
 
-    device: str
+    device: str  # as JAX names its kind
+    platform: str  # cpu, gpu or tpu
     cores: int
     memory_gb: float
     qubits: int
@@ -78,7 +79,7 @@ class Entry(_Table):
         if run is None:
             return not (ranges or self.device)
         fits = all(limits.min <= getattr(run, key) <= limits.max for key, limits in ranges.items())
-        return fits and fnmatch.fnmatchcase(run.device.lower(), (self.device or "*").lower())
+        return fits and bool(fnmatch.filter([run.device.lower(), run.platform], (self.device or "*").lower()))
 
 
 class Document(_Table):

@@ -3,12 +3,15 @@
 import re
 from dataclasses import dataclass
 
+from ..rewriters import xla_flags
 from ..rewriters.catalogue import RULES
+from ..rewriters.rule import Proposal
 
 # Those of `review` that belong to no rule.
 WARNINGS: tuple[str, ...] = ()
 
 PLAIN_VARIANT = "default"
+FLAGS_RULE = xla_flags.RULE.name
 # A flag is written into the script, so it holds only a switch, a number or the names of passes.
 _FLAG = re.compile(r"--xla_[a-z0-9_]+(=(true|false|-?[0-9]+))?|--xla_disable_hlo_passes=[a-z0-9_,-]+")
 _ABOUT_FILES = re.compile(r"dump|_(file|dir|directory|path|to|from|target)(_|=|$)")
@@ -19,7 +22,7 @@ class Step:
     """One rule's change at one place."""
 
     rule: str
-    variant: str
+    variant: str  # in lower case, or a flag
     place: str
 
     @property
@@ -28,15 +31,23 @@ class Step:
 
     @property
     def label(self) -> str:
-        return f"{self.rule}:{self.variant}" if self.variant else self.rule
+        return self.name if self.variant else self.rule
 
     def __str__(self) -> str:
-        return f"{self.label} @ {self.place}"
+        return f"{self.label} @ {self.place}" if self.place else self.label
+
+    @classmethod
+    def of(cls, rule: str, proposal: Proposal) -> "Step":
+        if rule == FLAGS_RULE:
+            return cls(rule, xla_flags.flag_of(proposal), "")
+        return cls(rule, proposal.variant.lower(), proposal.place)
 
     @classmethod
     def parse(cls, text: str) -> "Step":
         name, _, place = text.partition(" @ ")
-        rule, _, variant = name.partition(":")
+        if is_flag(name):
+            return cls(FLAGS_RULE, name, "")
+        rule, _, variant = name.lower().partition(":")
         return cls(rule, "" if variant == PLAIN_VARIANT else variant, place)
 
 
@@ -70,11 +81,19 @@ def checked_name(name: str) -> str:
     elif is_trees(name):
         checked_trees(name)
     else:
-        _check_rule(name.partition(":")[0])
+        rule, colon, variant = name.partition(":")
+        _check_rule(rule)
+        if colon and rule == FLAGS_RULE:
+            raise ValueError(f"{name!r} is no variant. Give the flag itself, like --xla_backend_optimization_level=0")
+        known = [PLAIN_VARIANT, *(own.lower() for x in RULES if x.name == rule for own in x.variants)]
+        if colon and variant.lower() not in known:
+            raise ValueError(f"{rule} has no variant {variant!r}. Choose from {', '.join(known)}")
+        return name.lower()
     return name
 
 
 def checked_winner(text: str) -> str:
-    """Its variant and its place are only ever compared with what the rule offers."""
-    _check_rule(Step.parse(text).rule)
+    """A flag goes into the script. Any other variant, and a place, is only compared with what the rule offers."""
+    step = Step.parse(text)
+    checked_name(step.label if is_flag(step.variant) else step.rule)
     return text

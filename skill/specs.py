@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from .spec_file import Circumstances, Entry, entries_of, read_text
-from .spec_names import Step, is_flag, is_trees
+from .spec_names import FLAGS_RULE, Step, is_flag, is_trees
 
 PROJECT_SPEC = "tc-optimize.toml"
 TREES_RULE = "saved_tree"
@@ -49,6 +49,18 @@ class Wish:
     is_firm: bool = False  # it is tried however little seems to be at stake
 
 
+@dataclass(frozen=True)
+class Account:
+    """Which file decided what. `--json` prints it."""
+
+    files: list[str] = field(default_factory=list)  # that were read, in their order of precedence
+    decisions: list[Decision] = field(default_factory=list)
+    repeated: bool = False  # nothing had changed since the winners were saved, so no other rule was tried
+    recalled: bool = False  # the original's profile and reference results are from the run that saved them
+    saved_to: str | None = None
+    unsaved: bool = False  # --save-spec was given, and the search had nothing to save
+
+
 def _project_spec(script: Path) -> Path | None:
     for folder in script.parents:
         if os.path.exists(folder / PROJECT_SPEC):
@@ -72,7 +84,7 @@ def load(script: Path, given: Sequence[str | os.PathLike[str]] = ()) -> list[Spe
 
 
 def _rule_of(name: str) -> str:
-    return "xla_flags" if is_flag(name) else TREES_RULE if is_trees(name) else name.partition(":")[0]
+    return FLAGS_RULE if is_flag(name) else TREES_RULE if is_trees(name) else name.partition(":")[0]
 
 
 def _wider(name: str) -> list[str]:
@@ -89,6 +101,8 @@ class Tuning:
     saved: Decision | None = None  # where the winners come from
     fingerprint: str | None = None  # of the search that found them, if it ran to its end
     saved_trees: str | None = None
+    is_unchanged: bool = False  # since that search, so that another would find the same
+    is_recalled: bool = False  # the original's profile is that of an earlier run
 
     def in_force(self, *actions: Action) -> list[Decision]:
         return [x for x in self.decisions if x.action in actions and not x.overruled_by]
@@ -100,18 +114,35 @@ class Tuning:
         return nearest if nearest and nearest.action == "forbid" else None
 
     @property
+    def wishes(self) -> list[Decision]:
+        return self.in_force("pin") + self.in_force("order")
+
+    @property
+    def flags(self) -> list[str]:
+        names = [x.name for x in self.wishes] + [step.name for step in self.winners]
+        return [name for name in names if is_flag(name) and not self.ban_on(name)]
+
+    @property
+    def winners_go_first(self) -> bool:
+        """They could stand in the way of a pin or an order that is newer than they are."""
+        return self.is_unchanged or all(any(map(wish.covers, self.winners)) for wish in self.wishes)
+
+    @property
     def tree_files(self) -> list[Path]:
         """In their order of precedence."""
-        wished = [x.name for x in self.in_force("pin") + self.in_force("order") if is_trees(x.name)]
+        wished = [x.name for x in self.wishes if is_trees(x.name)]
         return [Path(name) for name in [*wished, self.saved_trees] if name and not self.ban_on(name)]
 
     def selects(self, rule: str) -> bool:
         """Whether any variant of a rule, or a warning of `review`, is left."""
-        return not self.ban_on(rule) or any(_rule_of(x.name) == rule for x in self.in_force("pin", "order"))
+        return not self.ban_on(rule) or any(_rule_of(x.name) == rule for x in self.wishes)
+
+    def pins(self, steps: Sequence[Step]) -> bool:
+        return any(pin.covers(step) for pin in self.in_force("pin") for step in steps)
 
     def wish_for(self, step: Step, met: Collection[Decision] = ()) -> Wish:
         """Pins that are not yet met come first, then orders, then saved winners."""
-        wishes = self.in_force("pin") + self.in_force("order")
+        wishes = self.wishes
         # A winner's place may have been edited, so the same change at another place comes next.
         places = [at for at, x in enumerate(self.winners) if x.name == step.name and x.place in ("", step.place)]
         for rank, wish in enumerate(wishes):

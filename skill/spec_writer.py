@@ -1,0 +1,75 @@
+"""Saves a search's winners in a tuning spec, and leaves the rest of that file as its authors wrote it."""
+
+import glob
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import tomlkit
+
+from ..probes.errors import UsageError
+from .spec_file import VERSION, Circumstances, entries_of, read_text
+from .spec_names import Step
+
+_NEW_SPEC = f"# A tuning spec for tc-optimize.\nversion = {VERSION}\n"
+
+
+def _text_of(path: Path) -> str:
+    text = read_text(path) if os.path.exists(path) else ""
+    return text if text.strip() else _NEW_SPEC
+
+
+def check_target(path: Path) -> None:
+    """Fail before the search, not after it."""
+    if path.suffix != ".toml":
+        raise UsageError(f"--save-spec writes TOML, and {path} is not named so. Give a name that ends in .toml.")
+    if not os.path.isdir(path.parent):
+        raise UsageError(f"--save-spec cannot write {path}, since its folder does not exist. Create that first.")
+    entries_of(_text_of(path), path)
+    if not all(os.access(x, os.W_OK) for x in (path.resolve().parent, path) if x.exists()):
+        raise UsageError(f"--save-spec cannot write {path}, which is read-only. Give another file.")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    with tempfile.TemporaryDirectory(prefix=".tc-optimize-", dir=path.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+def save(
+    path: Path, script: Path, run: Circumstances, winners: Sequence[Step], fingerprint: str | None, trees: bytes | None
+) -> None:
+    """Into the entry that holds this script's winners on this kind of device, or a new one."""
+    text = _text_of(path)
+    pattern = glob.escape(Path(os.path.relpath(script, path.parent)).as_posix())
+    pattern = pattern if "/" in pattern else f"./{pattern}"
+    # Named after their content, so that they replace nobody's file.
+    trees_name = trees and f"{path.stem}_trees_{hashlib.sha256(trees).hexdigest()[:8]}.json"
+    document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    entries = entries_of(text, path)
+    own = [at for at, x in enumerate(entries) if x.winners is not None and x.script == pattern and x.holds_in(run)]
+    if not own:
+        document.setdefault("tuning", tomlkit.aot()).append({"script": pattern, "device": glob.escape(run.device)})
+    entry = document["tuning"][own[0] if own else -1]
+    listed = tomlkit.array().multiline(bool(winners))
+    listed.extend(map(str, winners))
+    for key, value in {"winners": listed, "trees": trees_name, "fingerprint": fingerprint}.items():
+        if value is None:
+            entry.pop(key, None)
+        else:
+            entry[key] = value
+    written = re.sub("\n", "\r\n", document.as_string()) if "\r\n" in text else document.as_string()
+    try:
+        content = ("\ufeff" * text.startswith("\ufeff") + written).encode()
+        if trees and trees_name:
+            _replace(path.with_name(trees_name), trees)
+        _replace(path.resolve(), content)
+    except (OSError, UnicodeEncodeError) as error:
+        raise UsageError(f"The other outputs are written, but {path} cannot be: {error}.") from error

@@ -1,0 +1,54 @@
+"""What the search does for a tuning spec: adapts the rules, rebuilds saved winners, and judges pinned changes."""
+
+from collections.abc import Sequence
+
+from ..probes.allowances import Allowance
+from ..probes.candidate import Candidate
+from ..rewriters import xla_flags
+from ..rewriters.rule import Rule
+from .agenda import Agenda, Lead, bundle
+from .judge import Judge, Ruling, Version
+from .spec_names import Step
+from .specs import Tuning
+
+
+def adapted(rules: Sequence[Rule], tuning: Tuning) -> list[Rule]:
+    """Without the forbidden rules, and with the flags and trees that the specs bring."""
+    own = {rule.name: rule for rule in [xla_flags.with_flags(tuning.flags)]}
+    return [own.get(rule.name, rule) for rule in rules if tuning.selects(rule.name)]
+
+
+def chain_of_winners(judge: Judge, agenda: Agenda, winners: Sequence[Step]) -> list[tuple[Version, Lead]]:
+    """Those that still apply, each on top of the one before, with its parent. Nothing is verified here."""
+    chain: list[tuple[Version, Lead]] = []
+    enablers = {rule.name: rule.enablers for rule in agenda.rules}
+    version = judge.original
+    for step in winners:
+        if chain and chain[-1][0] is version:
+            last = chain[-1][1]
+            second = last.rule.name in enablers[step.rule] and not last.bundled and agenda.find(version, step)
+            if second and (both := bundle(last, second)):
+                chain[-1] = version, both
+                continue
+            # A rule needs the profile of the very version that it changes.
+            sketch = judge.sketch(last.proposal.candidate, judge.original)
+            if sketch.trial.record.phases and sketch.trial.record.ending in ("finished", "deadline"):
+                version = sketch
+            else:
+                chain.pop()
+        if lead := agenda.find(version, step):
+            chain.append((version, lead))
+    return chain
+
+
+def rule_on_pinned(judge: Judge, candidate: Candidate, best: Version, allowance: Allowance | None) -> Ruling:
+    """A pinned change need not gain. It must keep the results, and must not be measurably worse."""
+    ruling = judge.rule_on(candidate, best, allowance)
+    measured = ruling.measurement
+    if ruling.outcome != "reverted" or measured is None or measured.gain.is_loss:
+        return ruling
+    verification, trial = judge.verify(candidate, best, allowance)
+    if verification.verdict != "equal":
+        return Ruling(verification.verdict, verification.reason, measured)
+    version = Version(candidate, trial, verification) if trial else None
+    return Ruling("kept", f"pinned, with {ruling.reason}", measured, version)

@@ -1,0 +1,128 @@
+"""What a tuning spec does to the search. Timings are looked up and not measured."""
+
+import ast
+import re
+from types import SimpleNamespace
+
+import pytest
+from test_specs import LEVEL, linked, spec
+
+from tc_optimize.probes import trials
+from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.harness.records import PHASES, CircuitFacts, Record
+from tc_optimize.probes.timing import Goal
+from tc_optimize.probes.verification import Verification, Verifier
+from tc_optimize.rewriters import xla_flags
+from tc_optimize.rewriters.evidence import Stake
+from tc_optimize.rewriters.patch import Patch
+from tc_optimize.rewriters.rule import Proposal, Rule
+from tc_optimize.skill.judge import Judge, Version
+from tc_optimize.skill.search import Search
+
+
+def rule(name, old, variants, **settings):
+    """Replaces the string `old`. Each variant has its new string and the seconds that it promises."""
+
+    def rewrite(place, evidence):
+        for variant, (new, stake) in variants.items():
+            patch = Patch(evidence.program, place)
+            patch.replace(place, repr(new))
+            yield Proposal.of(patch, place, f"{name} {variant}", "# unused", Stake(steady=stake), variant)
+
+    def find(program):
+        return [node for node in program.own(ast.Constant) if node.value == old]
+
+    return Rule(name, "", "", find, rewrite, needs_jax=False, **settings)
+
+
+def seconds_of(source):
+    return 1 + sum(map(int, re.findall(rb"'(\d+) s", source)))
+
+
+RULES = [
+    rule("pauli_sum", "100 s", {"coo": ("20 s", 80), "mvp": ("30 s", 70), "mpo": ("300 s", 1)}),
+    rule("jit", "60 s", {"": ("6 s", 50)}),
+    rule("vmap", "6 s", {"": ("0 s", 6)}),
+    rule("su4", "2 s", {"": ("2 s, as before", 0)}),
+    rule("cmz", "2 s", {"": ("0 s, and wrong", 0)}),
+    xla_flags.RULE,
+]
+SOURCE = b"import jax\n'100 s'\n'60 s'\n'2 s'\n"
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    def trial(candidate):
+        seconds = seconds_of(candidate.source)
+        phases = dict.fromkeys(PHASES, 0.0) | {"steady execution": seconds}
+        record = Record(seconds=seconds, phases=phases, circuits=CircuitFacts(backend="jax"))
+        return trials.Trial(record, seconds, 1, tmp_path)
+
+    def verify(_, candidate):
+        verified.append(candidate)
+        return Verification("different" if b"wrong" in candidate.source else "equal"), trial(candidate)
+
+    def run(*entries, source=SOURCE, rules=RULES):
+        original = Candidate(tmp_path / "run.py", source)
+        runner = SimpleNamespace(run=lambda job: [trial(job.candidate)])
+        judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)
+        found = Search(
+            runner, judge, rules, Goal(), print, linked(original.script, spec(tmp_path / "a.toml", *entries))
+        )
+        found.run(isolate=False)
+        found.verified = verified
+        found.story = [f"{x.hypothesis.change.strip()}: {x.outcome}" for x in found.attempts]
+        return found
+
+    verified = []
+    monkeypatch.setattr(Verifier, "verify", verify)
+    monkeypatch.setattr(xla_flags, "is_supported", lambda flag: "unknown" not in flag)
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("entry", "story"),
+    [
+        ("", ["pauli_sum coo: kept", "jit: kept", "vmap: kept"]),
+        ('forbid = ["jit", "pauli_sum:coo"]', ["pauli_sum mvp: kept"]),
+        ('order = ["jit", "su4"]', ["jit: kept", "pauli_sum coo: kept", "vmap: kept"]),
+        ('pin = ["pauli_sum:mvp", "su4"]\nforbid = ["jit"]', ["pauli_sum mvp: kept", "su4: kept"]),
+        ('pin = ["pauli_sum:mpo"]\nforbid = ["jit"]', ["pauli_sum mpo: reverted", "pauli_sum coo: kept"]),
+        ('pin = ["cmz"]\nforbid = ["jit"]', ["cmz: different", "pauli_sum coo: kept"]),
+    ],
+)
+def test_forbid_order_and_pin(search, entry, story):
+    assert search(entry).story == story
+
+
+def test_a_pinned_flag_is_set_if_xla_knows_it(search):
+    source = search(f'pin = ["{LEVEL}=1", "--xla_unknown"]\norder = ["--xla_useless=true"]').delivered.source
+    assert re.findall(r"--xla\S+", source.decode()) == [f"{LEVEL}=1"]
+
+
+def test_a_pinned_rule_need_not_be_well_ahead(search):
+    rules = [rule("compiler", "60 s", {"": ("10 s", 50)}, least_advantage=1.3), rule("jit", "60 s", {"": ("11 s", 40)})]
+    assert search("", source=b"'60 s'", rules=rules).story == ["compiler: reverted", "jit: kept"]
+    assert search('pin = ["compiler"]', source=b"'60 s'", rules=rules).story == ["compiler: kept"]
+
+
+def test_saved_winners_are_verified_in_one_go_and_the_search_goes_on(search):
+    found = search("winners = [\"jit @ '60 s'\", 'scan_layers @ for gone:', \"vmap @ '6 s'\"]")
+    assert found.story == ["jit: kept", "vmap: kept", "pauli_sum coo: kept"]
+    assert [seconds_of(candidate.source) for candidate in found.verified] == [103, 23]
+
+
+def test_a_winner_whose_place_was_edited_is_still_tried_first(search):
+    assert search("winners = ['jit @ f(x)']").story[0] == "jit: kept"
+
+
+def test_winners_that_fail_together_are_tried_one_by_one(search):
+    found = search("winners = [\"cmz @ '2 s'\", \"jit @ '60 s'\"]\nforbid = ['pauli_sum', 'vmap']")
+    assert found.story == ["cmz: different", "jit: different", "cmz: reverted", "jit: kept"]
+    assert b"wrong" not in found.delivered.source
+
+
+def test_a_new_pin_goes_before_saved_winners(search):
+    found = search("pin = ['pauli_sum:mvp']\nforbid = ['jit']", "winners = [\"pauli_sum:coo @ '100 s'\"]")
+    assert found.story == ["pauli_sum mvp: kept"]
