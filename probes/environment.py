@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import site
+from collections.abc import Mapping
 from pathlib import Path
 
 # What decides where the libraries are, and how they compute. No pattern here may match the name of a credential.
@@ -11,6 +12,18 @@ _ALLOWED = re.compile(
     r"PATH|LANG|LC_\w+|TZ|PYTHON(PATH|HOME|UTF8|IOENCODING|NOUSERSITE)|(DY)?LD_LIBRARY_PATH|(JAX|XLA|OMP)_\w+"
     r"|[A-Z]+_NUM_THREADS|[A-Z]+_VISIBLE_DEVICES|CUDA_(HOME|PATH|DEVICE_ORDER)|TF_CPP_MIN_LOG_LEVEL|RUST_MIN_STACK"
 )
+# What describes one machine or one of its processes, and would be wrong on another.
+_OF_THE_MACHINE = re.compile(
+    r"PATH|HOME|HOSTNAME|TE?MP(DIR)?|MPLCONFIGDIR|(DY)?LD_\w+|[A-Z]+_VISIBLE_DEVICES|(ANTHROPIC|RAY|SSH|XDG)_\w+"
+)
+
+
+def portable(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those that go with a trial to another machine."""
+    kept = {name: value for name, value in variables.items() if not _OF_THE_MACHINE.fullmatch(name)}
+    if kept.get("PYTHONPATH"):
+        kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, kept["PYTHONPATH"].split(os.pathsep)))
+    return kept
 
 
 def cache_settings(folder: str | None) -> dict[str, str]:
@@ -25,9 +38,9 @@ def cache_settings(folder: str | None) -> dict[str, str]:
     }
 
 
-def trial_variables(folder: Path, untrusted: bool) -> dict[str, str]:
+def trial_variables(folder: Path, added: dict[str, str], untrusted: bool) -> dict[str, str]:
     """For the trial in `folder`, whose parent is the scratch space of the command."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
+    kept = {name: value for name, value in (os.environ | added).items() if not name.startswith("ANTHROPIC_")}
     # Matplotlib keeps its font list here; building it anew would be timed in every trial.
     cache = Path(kept.get("XDG_CACHE_HOME") or Path.home() / ".cache", "matplotlib")
     fonts = Path(kept.setdefault("MPLCONFIGDIR", str(cache if cache.is_dir() else folder.parent / "matplotlib")))

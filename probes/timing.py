@@ -31,6 +31,7 @@ class Timing:
     memory: float  # peak resident bytes
     projected: bool = False
     imports: float = 0.0
+    node: str = ""  # of a cluster
 
     @classmethod
     def of(cls, trial: Trial) -> "Timing":
@@ -38,15 +39,20 @@ class Timing:
         staging = sum(record.phases[phase] for phase in STAGING_PHASES)
         steady = record.phases["steady execution"] + record.skipped_seconds - record.skipped_staging
         total = trial.seconds + record.skipped_seconds
-        return cls(
-            total, staging + record.skipped_staging, steady, trial.peak_bytes, record.cut, record.phases["import"]
-        )
+        staging += record.skipped_staging
+        return cls(total, staging, steady, trial.peak_bytes, record.cut, record.phases["import"], trial.node)
 
     @classmethod
     def typical(cls, timings: list["Timing"]) -> "Timing":
         names = ("total", "staging", "steady", "memory", "imports")
         medians = {name: statistics.median(getattr(x, name) for x in timings) for name in names}
-        return cls(**medians, projected=any(timing.projected for timing in timings))
+        return cls(**medians, projected=any(timing.projected for timing in timings), node=timings[-1].node)
+
+
+def on_one_node(before: list[Timing], after: list[Timing]) -> tuple[list[Timing], list[Timing]]:
+    """The timings from the last node that timed both sides. Those from two nodes would compare the nodes."""
+    shared = [x.node for x in after if any(x.node == other.node for other in before)][-1:]
+    return [x for x in before if x.node in shared], [x for x in after if x.node in shared]
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,9 @@ class Goal:
 
     def ratio(self, before: list[Timing], after: list[Timing]) -> Ratio:
         scatter = MEMORY_SCATTER if self.objective == "memory" else TIME_SCATTER
-        return ratio([self.cost(x) for x in before], [self.cost(x) for x in after], scatter)
+        old, new = ([self.cost(x) for x in side] for side in on_one_node(before, after))
+        # Without a node in common, nothing shows a difference.
+        return ratio(old or [1.0], new or [1.0], scatter)
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,7 @@ class Measurement:
 
     @classmethod
     def of(cls, before: list[Timing], after: list[Timing], goal: Goal) -> "Measurement":
+        before, after = sides if all(sides := on_one_node(before, after)) else (before, after)
         objectives: tuple[Objective, ...] = ("total", "staging", "steady", "memory")
         total, staging, steady, memory = (Goal(objective).ratio(before, after) for objective in objectives)
         old, new = Timing.typical(before), Timing.typical(after)
@@ -103,23 +112,26 @@ class Measurement:
         return cls(old, new, runs, goal.ratio(before, after), total, staging, steady, memory, break_even)
 
 
+def _is_settled(measurement: Measurement) -> bool:
+    return measurement.gain.is_gain or measurement.is_hopeless
+
+
 def alternate(
     before: list[Timing],
     after: list[Timing],
     time_before: Callable[[], Timing],
     time_after: Callable[[], Timing],
     goal: Goal,
+    is_enough: Callable[[Measurement], bool] = _is_settled,
 ) -> Measurement:
-    """Add to two lists of timings, always to the shorter, until the gain is proven or hopeless."""
+    """Add to two lists of timings, always to the shorter: by default until the gain is proven or hopeless."""
+    counted = on_one_node(before, after) if before and after else (before, after)
     while True:
-        if before and after:
-            measurement = Measurement.of(before, after, goal)
-            if measurement.gain.is_gain or measurement.is_hopeless:
-                return measurement
-        if len(before) < len(after):
-            before.append(time_before())
-        else:
-            after.append(time_after())
+        if all(counted) and is_enough(measurement := Measurement.of(*counted, goal)):
+            return measurement
+        side, time = (before, time_before) if len(counted[0]) < len(counted[1]) else (after, time_after)
+        side.append(time())
+        counted = [x for x in before if x.node == side[-1].node], [x for x in after if x.node == side[-1].node]
 
 
 class Unfinished(Exception):
@@ -159,10 +171,10 @@ class Stopwatch:
 
     def glance(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement:
         """From the runs so far, with at least one of each."""
-        for candidate in (before, after):
-            if not self.pool(candidate):
-                self.pool(candidate).append(self.time(candidate))
-        return Measurement.of(self.pool(before), self.pool(after), goal)
+        pools = self.pool(before), self.pool(after)
+        if not pools[0]:
+            pools[0].append(self.time(before))
+        return alternate(*pools, lambda: self.time(before), lambda: self.time(after), goal, lambda _: True)
 
     def try_compare(self, before: Candidate, after: Candidate, goal: Goal) -> Measurement | None:
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 import json
 import os
 import shutil
@@ -10,20 +11,25 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 from pydantic import TypeAdapter
 
 from .candidate import Candidate
 from .environment import cache_settings, trial_variables
-from .errors import BudgetSpent
+from .errors import BudgetSpent, UsageError
 from .exhaustion import with_cause
 from .harness import launch
 from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
+from .mirror import Mirror
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
+    from .journal import Journal
 
 # Looking more often takes time from the trial itself.
 POLL_SECONDS = 0.03
@@ -58,6 +64,7 @@ class Trial:
     seconds: float
     peak_bytes: int
     folder: Path
+    node: str = ""  # of a cluster
 
     @property
     def finished(self) -> bool:
@@ -132,6 +139,8 @@ class _Child:
 class Runner:
     """Runs the trials of one command. Its clock is the command's budget."""
 
+    journal: "Journal | None" = None  # a background run sets it on the class
+
     def __init__(self, scratch: Path, args: Sequence[str], budget: float, allow_network: bool) -> None:
         self.scratch = scratch
         self.args = list(args)
@@ -144,12 +153,25 @@ class Runner:
         self.side_by_side = True
         # While set, trials get an allow-listed environment, an empty home folder, and no network.
         self.untrusted = False
+        self.variables: dict[str, str] = {}  # added to the environment
+        self.mirrors: list[Mirror] = []  # a script that lies in one of these runs in it
+        self.cluster: Cluster | None = None
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, args: Sequence[str], budget: float, allow_network: bool) -> Iterator["Runner"]:
-        with tempfile.TemporaryDirectory(prefix="tc-optimize-") as scratch:
-            yield cls(Path(scratch).resolve(), args, budget, allow_network)
+    def open(
+        cls, args: Sequence[str], budget: float, allow_network: bool, ray: str | None = None
+    ) -> Iterator["Runner"]:
+        """`ray` is the address of a cluster to run the trials on."""
+        with tempfile.TemporaryDirectory(prefix="tc-optimize-") as scratch, contextlib.ExitStack() as stack:
+            runner = cls(Path(scratch).resolve(), args, budget, allow_network)
+            if ray is not None:
+                if importlib.util.find_spec("ray") is None:
+                    raise UsageError("--ray needs Ray. Install tc-optimize with its extra: pip install '.[ray]'")
+                from .cluster import Cluster
+
+                runner.cluster = stack.enter_context(Cluster.open(ray, runner))
+            yield runner
 
     @property
     def elapsed(self) -> float:
@@ -159,9 +181,26 @@ class Runner:
     def remaining(self) -> float:
         return self.budget - self.elapsed - self.reserve - GRACE_SECONDS
 
+    @property
+    def hardware(self) -> dict[str, str]:
+        """What a report says in place of the user's machine."""
+        return self.cluster.describe() if self.cluster else {}
+
     def run(self, *jobs: Job) -> list[Trial]:
         """Jobs given together may share the machine, so a timed job is given alone."""
-        waiting, running, done = list(enumerate(jobs)), dict[int, _Child](), dict[int, Trial]()
+        journal = None if self.untrusted or self.cluster or self.variables or self.mirrors else self.journal
+        done = {at: trial for at, job in enumerate(jobs) if journal and (trial := journal.recall(job, self.args))}
+        self.peak_bytes = max([self.peak_bytes, *(trial.peak_bytes for trial in done.values())])
+        missing = [at for at in range(len(jobs)) if at not in done]
+        run = self.cluster.run if self.cluster else self._run_here
+        with contextlib.closing(run([jobs[at] for at in missing])) as ended:
+            for index, trial in ended:
+                at, self.peak_bytes = missing[index], max(self.peak_bytes, trial.peak_bytes)
+                done[at] = journal.keep(jobs[at], self.args, trial) if journal else trial
+        return [done[at] for at in range(len(jobs))]
+
+    def _run_here(self, jobs: Sequence[Job]) -> Generator[tuple[int, Trial], None, None]:
+        waiting, running = list(enumerate(jobs)), dict[int, _Child]()
         try:
             while waiting or running:
                 if waiting and len(running) < self._width():
@@ -170,17 +209,15 @@ class Runner:
                 time.sleep(POLL_SECONDS)
                 for index, child in list(running.items()):
                     if trial := child.poll():
-                        done[index] = trial
-                        self.peak_bytes = max(self.peak_bytes, trial.peak_bytes)
                         del running[index]
                         shutil.rmtree(child.folder / "files", ignore_errors=True)
                         if trial.record.ending == "deadline" and child.plan.deadline < child.job.seconds:
                             raise BudgetSpent
+                        yield index, trial
         finally:
             for child in running.values():
                 child.kill()
                 child.process.wait()
-        return [done[index] for index in range(len(jobs))]
 
     def observe_again(self, candidate: Candidate, trial: Trial, seconds: float | None = None, **settings: Any) -> Trial:
         """With other settings, its loops capped as in `trial`, and no functions replayed."""
@@ -209,13 +246,15 @@ class Runner:
             (folder / MODULES_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / MODULES_FOLDER / name).write_bytes(content)
         script = str(job.candidate.script)
+        mirror = next((x for x in self.mirrors if job.candidate.script.is_relative_to(x.root)), None)
         plan = Plan(
             script=script,
             sources={script: str(folder / "source")},
-            args=self.args,
+            args=[mirror.argument(word) for word in self.args] if mirror else self.args,
             scratch=str(folder),
             deadline=min(job.seconds, self.remaining),
             allow_network=self.allow_network and not self.untrusted,
+            mirror=(str(mirror.root), str(mirror.folder), str(mirror.cwd)) if mirror else None,
             **job.settings,
         )
-        return _Child(job, plan, trial_variables(folder, self.untrusted) | cache_settings(plan.cache))
+        return _Child(job, plan, trial_variables(folder, self.variables, self.untrusted) | cache_settings(plan.cache))

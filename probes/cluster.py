@@ -1,0 +1,239 @@
+"""Spreads trials and searches over a running Ray cluster. See docs/cluster.md."""
+
+import contextlib
+import copy
+import dataclasses
+import logging
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from . import archive, node
+from .environment import portable
+from .errors import BudgetSpent, UsageError
+from .harness.records import Record
+from .trials import GRACE_SECONDS, SHORTEST_TRIAL_SECONDS, Job, Runner, Trial
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Ray itself would go on trying an address for many minutes.
+CONNECT_SECONDS = 15
+# A node that is still busy this long after the first has answered is left to its other work.
+ROLL_CALL_SECONDS = 10
+# For a worker to start, and for files to get there and back.
+TRANSFER_SECONDS = 10
+# A dying node can cost two: the one that it ran, and one sent before Ray has noticed.
+MOST_ATTEMPTS = 4
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    address: str
+    gpus: float
+    cores: float
+    is_head: bool
+    hardware: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.address} ({self.id[:8]})"
+
+    def call(self, function: Callable[..., Any], *args: Any, reserve: bool = True) -> Any:
+        """No other task gets a core of the node while a call that reserves it runs."""
+        return ray.remote(
+            num_cpus=self.cores * reserve,
+            num_gpus=self.gpus * reserve,
+            max_retries=0,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(self.id, soft=False),
+        )(function).remote(*args)
+
+
+def _alive() -> list[Node]:
+    found = [(x["NodeID"], x["NodeManagerAddress"], x["Resources"]) for x in ray.nodes() if x["Alive"]]
+    return [
+        Node(id_, address, has.get("GPU", 0), has["CPU"], "node:__internal_head__" in has)
+        for id_, address, has in found
+        if has.get("CPU")
+    ]
+
+
+@contextlib.contextmanager
+def _pending(calls: dict[Any, T], force: bool = False) -> Iterator[dict[Any, T]]:
+    """Cancels the calls that are still in the dictionary at the end."""
+    try:
+        yield calls
+    finally:
+        for call in calls:
+            ray.cancel(call, force=force)
+
+
+def _connect(address: str) -> None:
+    advice = "Start a cluster with `ray start --head`, and run this command on one of its nodes."
+    if not re.fullmatch(r"auto|[^\s/]+:\d+", address):
+        raise UsageError(f"--ray takes the head node's HOST:PORT, or auto, and not {address!r}. {advice}")
+    check = [sys.executable, "-P", "-m", "ray.scripts.scripts", "health-check", f"--address={address}"]
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        subprocess.run(check, capture_output=True, text=True, timeout=CONNECT_SECONDS, check=True)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"No Ray cluster answered at {address} within {CONNECT_SECONDS} s. {advice}") from None
+    except (subprocess.CalledProcessError, ConnectionError, RuntimeError) as error:
+        cause = _last_line(getattr(error, "stderr", None) or error)
+        raise UsageError(f"The Ray cluster at {address} cannot be used: {cause} {advice}") from None
+    finally:
+        if signal.getsignal(signal.SIGTERM) is not handler:  # Ray's own would end the command without its result
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _last_line(error: object) -> str:
+    return str(error).strip().rpartition("\n")[2].rstrip(".") + "."
+
+
+class Cluster:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.nodes: list[Node] = []  # the first takes every job that is given alone, and so every timed one
+        self.used: dict[Node, None] = {}
+        self.timers: dict[Node, None] = {}  # those that have been first
+        self.losses = 0
+        self.archives: dict[Path, Any] = {}
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, address: str, runner: Runner) -> Iterator["Cluster"]:
+        _connect(address)
+        cluster = cls(runner)
+        try:
+            if not cluster._call_the_roll():
+                raise UsageError(
+                    f"No node of the Ray cluster at {address} has all of its cores free, which timing needs. "
+                    "Wait for its other work, or add a node."
+                )
+            yield cluster
+        finally:
+            alive = {x.id for x in _alive()}
+            calls = [x.call(node.sweep, cluster._scratch_on(x), reserve=False) for x in cluster.used if x.id in alive]
+            ray.wait(calls, num_returns=len(calls) or 1, timeout=TRANSFER_SECONDS)
+            ray.shutdown()
+
+    def describe(self) -> dict[str, str]:
+        return {
+            "machine": "; then ".join(f"{x.hardware} (Ray node {x.name})" for x in self.timers),
+            "cluster": f"nodes used: {len(self.used)}; trials lost: {self.losses}",
+        }
+
+    def _scratch_on(self, place: Node) -> str:
+        return f"{self.runner.scratch.name}-{place.id[:8]}"
+
+    def _call_the_roll(self) -> bool:
+        """Find the nodes that are free and have the user's versions. False if there is none."""
+        ours, free = node.introduce()[0], []
+        with _pending({x.call(node.introduce): x for x in _alive()}) as calls:
+            if ray.wait(list(calls), timeout=ROLL_CALL_SECONDS + TRANSFER_SECONDS)[0]:
+                for call in ray.wait(list(calls), num_returns=len(calls), timeout=ROLL_CALL_SECONDS)[0]:
+                    place = calls.pop(call)
+                    remedy = "Start Ray on every node from the environment that runs this command."
+                    try:
+                        theirs, hardware = ray.get(call)
+                    except ray.exceptions.RayTaskError as error:
+                        cause = _last_line(error.cause)
+                        raise UsageError(f"Node {place.name} cannot run trials: {cause} {remedy}") from None
+                    except RayError:  # it was lost just now
+                        continue
+                    for name in (name for name in ours if theirs[name] != ours[name]):
+                        raise UsageError(f"Node {place.name} has {name} {theirs[name]}, not {ours[name]}. {remedy}")
+                    free.append(dataclasses.replace(place, hardware=hardware))
+        free.sort(key=lambda x: (-x.gpus, -x.cores, x.is_head))
+        # Results are compared closely, and so must come from one kind of device.
+        self.nodes = [x for x in free if x.gpus == free[0].gpus]
+        return bool(self.nodes)
+
+    def run(self, jobs: Sequence[Job]) -> Generator[tuple[int, Trial], None, None]:
+        """Each job's position and trial, as they end."""
+        # A lenient run gives only numbers. The others' times are used too, so one of them comes first.
+        waiting = sorted(range(len(jobs)), key=lambda index: "lenient" in jobs[index].settings)
+        for attempt in range(1, MOST_ATTEMPTS + 1):
+            if not waiting:
+                return
+            nodes = self._usable()[: len(waiting)]
+            shares = {place: waiting[at :: len(nodes)] for at, place in enumerate(nodes)}
+            waiting, self.timers[nodes[0]] = [], None
+            with _pending({self._send(x, [jobs[index] for index in shares[x]]): x for x in nodes}) as calls:
+                while calls:
+                    patience = max(0.0, self.runner.remaining + 2 * GRACE_SECONDS + TRANSFER_SECONDS)
+                    if not (ready := ray.wait(list(calls), timeout=patience)[0]):
+                        raise BudgetSpent
+                    place = calls.pop(ready[0])
+                    try:
+                        trials, files = ray.get(ready[0])
+                    except BudgetSpent:
+                        raise BudgetSpent from None
+                    except RayError as error:
+                        waiting += shares[place]
+                        self.losses += len(shares[place])
+                        if attempt > 1:  # it may be alive and still of no use, as with a full disk
+                            self.nodes.sort(key=place.__eq__)
+                        if attempt == MOST_ATTEMPTS:
+                            yield from ((index, self._lost(error)) for index in shares[place])
+                    else:
+                        node.write_files(self.runner.scratch, files)
+                        stamped = (dataclasses.replace(trial, node=place.name) for trial in trials)
+                        yield from zip(shares[place], stamped, strict=True)
+
+    def _usable(self) -> list[Node]:
+        alive = {x.id for x in _alive()}
+        nodes = [x for x in self.nodes if x.id in alive]
+        while self.runner.remaining >= SHORTEST_TRIAL_SECONDS:
+            if nodes or self._call_the_roll():
+                self.nodes = nodes or self.nodes
+                return self.nodes
+            time.sleep(1)
+        raise BudgetSpent
+
+    def _send(self, place: Node, jobs: list[Job]) -> Any:
+        folders = list({job.candidate.script.parent for job in jobs})
+        for folder in set(folders) - set(self.archives):
+            self.archives[folder] = ray.put(archive.pack(folder))
+        runner, scratch = copy.copy(self.runner), self.runner.scratch
+        runner.cluster, runner.budget = None, runner.budget - runner.elapsed
+        runner.variables = portable(os.environ) | runner.variables
+        self.runner.count += len(jobs)
+        self.used[place] = None
+        needed = [scratch / "matplotlib", *(x for job in jobs for x in node.scratch_places(job, scratch).values())]
+        share = node.Share(self._scratch_on(place), runner, jobs, Path.cwd(), folders, node.read_files(scratch, needed))
+        return place.call(node.run_share, share, *(self.archives[folder] for folder in folders))
+
+    def _lost(self, error: RayError) -> Trial:
+        ending = "memory" if isinstance(error, OutOfMemoryError) else "lost"
+        message = f"the cluster lost it {MOST_ATTEMPTS} times ({type(error).__name__}: {_last_line(error)})"
+        return Trial(Record(ending=ending, message=message), 0.0, 0, self.runner.scratch)
+
+    def spread(self, function: Callable[[T], R], tasks: Iterator[T], seconds: float) -> Generator[R, None, None]:
+        """Yields results as they come; a task has one core. The rest is ended after `seconds`, or on `close`."""
+        deadline, width = time.monotonic() + seconds, sum(x.cores for x in _alive())
+        remote = ray.remote(num_cpus=1, max_retries=MOST_ATTEMPTS - 1, scheduling_strategy="SPREAD")(function)
+        # By force, since a search does not return from its library's call.
+        with _pending(dict[Any, T](), force=True) as calls:
+            while (left := deadline - time.monotonic()) > 0:
+                while len(calls) < width and (task := next(tasks, None)) is not None:
+                    calls[remote.remote(task)] = task
+                if not calls:
+                    return
+                for call in ray.wait(list(calls), timeout=left)[0]:
+                    del calls[call]
+                    with contextlib.suppress(RayError):
+                        yield ray.get(call)
