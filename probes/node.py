@@ -61,7 +61,8 @@ def sweep(name: str) -> Path:
     """End the trials that a lost worker left behind, and empty the scratch space."""
     scratch = Path(tempfile.gettempdir()).resolve() / name
     for process in psutil.process_iter(["cmdline"]):
-        *_, program, plan = ["", "", *(process.info["cmdline"] or [])]
+        words: list[str] = process.info["cmdline"] or []
+        *_, program, plan = ["", "", *words]
         if program == launch.__file__ and Path(plan).is_relative_to(scratch):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
