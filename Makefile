@@ -4,13 +4,19 @@ PYTHON ?= $(or $(PYENV_312),$(shell command -v python3.12),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-frameworks lint
+.PHONY: demo test test-cluster test-frameworks lint
 
 demo: $(VENV)/installed
 	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Apart from `make test`, since Ray must start in a network namespace of its own.
+test-cluster: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --compile --editable ".[ray]"
+	OUTER_NETWORK=$$(readlink /proc/self/ns/net) unshare --net --map-root-user --pid --fork --mount-proc \
+		sh -c 'ip link set lo up && $(BIN)/pytest -q tests/two_nodes.py'
 
 # Apart from `make test`, since the two take gigabytes. TORCH=torch==VERSION picks a build.
 test-frameworks: $(VENV)/installed

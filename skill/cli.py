@@ -23,6 +23,7 @@ _OWN_FILES = {
 _COMMANDS = """other commands:
   tc-optimize profile SCRIPT              where time and memory go
   tc-optimize compare ORIGINAL CANDIDATE  verdict and A/B for any two scripts
+  tc-optimize compare --base REF SCRIPT   the working tree against a commit
   tc-optimize rules [NAME]                list or explain the hypotheses
 
 Arguments after -- go to the script."""
@@ -51,6 +52,7 @@ def _parser(command: str) -> Parser:
     option("optimize", "--isolate", action="store_true", help="also measure each change alone")
     option("optimize", "--force", action="store_true", help="replace outputs that you have edited")
     option("compare", "--no-timing", action="store_false", dest="timing", help="only the verdict")
+    option(running, "--ray", metavar="ADDRESS", help="run the trials on a Ray cluster: HOST:PORT, or auto")
     option(running, "--allow-network", action="store_true", help="let the script connect, in every trial")
     option(f"{running} rules", "--json", action="store_true", help="print one JSON document")
     return parser
@@ -75,6 +77,10 @@ def _run(words: list[str], script_args: list[str], as_json: bool) -> int:
         module = importlib.import_module(f".{_OWN_FILES[words[0]]}", __package__)
         return int(module.run(words[1:], script_args, as_json))
     command = words.pop(0) if words[:1] in (["profile"], ["compare"], ["rules"]) else "optimize"
+    if command == "compare" and any(word.partition("=")[0] == "--base" for word in words):
+        from . import pull_request
+
+        return pull_request.run(words, script_args, as_json)
     options = vars(_parser(command).parse_args(words))
     if command == "rules":
         return _list_rules(options.get("name"), as_json)

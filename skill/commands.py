@@ -38,7 +38,9 @@ def _silent(_: str) -> None:
     pass
 
 
-def _check(budget: float, objective: str = "total", calls: int | None = None, max_memory: int | None = None) -> None:
+def check_options(
+    budget: float, objective: str = "total", calls: int | None = None, max_memory: int | None = None
+) -> None:
     for name, value in (("--budget", budget), ("--calls", calls), ("--max-memory", max_memory)):
         if value is not None and not 0 < value < math.inf:
             raise UsageError(f"{name} must be a number above zero, and is {value}.")
@@ -63,12 +65,13 @@ def profile(
     budget: float = DEFAULT_BUDGET,
     max_memory: int | None = None,
     allow_network: bool = False,
+    ray: str | None = None,
     progress: Progress = _silent,
 ) -> ProfileResult:
     """Run a script, and say where its time and memory go. Nothing is written."""
-    _check(budget, max_memory=max_memory)
+    check_options(budget, max_memory=max_memory)
     original = Candidate.read(Path(script))
-    with Runner.open(args, budget, allow_network) as runner:
+    with Runner.open(args, budget, allow_network, ray) as runner:
         version = _observed(runner, original, progress, deadline_share=1.0)
         findings = examine(runner, version, version, None, progress)
     leads = [lead for lead in survey(version, RULES, Goal())[0] if lead.share >= LEAST_SHARE]
@@ -86,13 +89,14 @@ def compare(
     budget: float = DEFAULT_BUDGET,
     calls: int | None = None,
     allow_network: bool = False,
+    ray: str | None = None,
     progress: Progress = _silent,
 ) -> Comparison:
     """Say whether two scripts give the same results and, if so, which is faster. Nothing is written."""
-    _check(budget, calls=calls)
+    check_options(budget, calls=calls)
     ours, theirs = Candidate.read(Path(original)), Candidate.read(Path(candidate))
     verification = Verification("unverified", "The budget ended before the verdict. Raise --budget.")
-    with Runner.open(args, budget, allow_network) as runner:
+    with Runner.open(args, budget, allow_network, ray) as runner:
         first = _observed(runner, ours, progress).trial
         if not first.finished:
             return Comparison.of(Verification("unverified", why_unfinished(first)), None)
@@ -127,17 +131,18 @@ def optimize(
     isolate: bool = False,
     force: bool = False,
     allow_network: bool = False,
+    ray: str | None = None,
     progress: Progress = _silent,
 ) -> Optimization:
     """Write NAME_report.md beside a script and, if a verified version is better, NAME_optimized.py."""
-    _check(budget, objective, calls, max_memory)
+    check_options(budget, objective, calls, max_memory)
     for kind in (kind for kind in allow if kind not in get_args(Allowance)):
         raise UsageError(f"--allow does not know {kind!r}. Choose from {', '.join(get_args(Allowance))}.")
     rules = chosen_rules(only, skip)
     original = Candidate.read(Path(script))
     outputs = Outputs(Path(script), force)
     outputs.check()
-    with Runner.open(args, budget, allow_network) as runner:
+    with Runner.open(args, budget, allow_network, ray) as runner:
         scaling = Scaling(runner, original, progress)
         written = _observed(runner, original, progress, SCALABLE_DEADLINE_SHARE if scaling.ladders else None)
         ending = written.trial.record.ending
@@ -166,7 +171,7 @@ def optimize(
             profile=diagnose(written.trial, max_memory),
             attempts=search.attempts,
             advice=_advice(first, rules, goal),
-            environment=environment.describe(first.trial.record.devices),
+            environment=environment.describe(first.trial.record.devices) | runner.hardware,
             rival=search.rival,
             xla=findings,
             size=search.best.trial.record.size if delivered else None,

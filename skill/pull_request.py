@@ -15,9 +15,9 @@ from ..probes.timing import HOPELESS, MOST_PAIRS, Goal, Measurement, Stopwatch, 
 from ..probes.trials import Runner
 from ..probes.verification import Verification, Verifier
 from . import terminal, wording
-from .commands import DEFAULT_BUDGET, _check
+from .commands import DEFAULT_BUDGET, check_options
 from .options import Parser, names, print_json
-from .report import _text
+from .report import as_text
 from .results import Comparison
 
 GATES = ("change", "slowdown", "nothing")
@@ -90,7 +90,7 @@ def compare_with_base(
     calls: int | None = None,
     allow_network: bool = False,
 ) -> BaseComparison:
-    _check(budget, calls=calls)
+    check_options(budget, calls=calls)
     if not 0 <= tolerance < math.inf:
         raise UsageError(f"--tolerance must be a percentage of zero or more, and is {tolerance}.")
     new = Candidate.read(Path(script))
@@ -134,12 +134,14 @@ def _speed(result: BaseComparison) -> str:
 
 def markdown(result: BaseComparison, calls: int | None = None) -> str:
     verdict = {"equal": "are the same", "different": "differ", "unverified": "could not be verified"}[result.verdict]
-    title = f"### {_text(result.script)} against {_text(result.base)} ({result.commit[:12]})"
+    title = f"### {as_text(result.script)} against {as_text(result.base)} ({result.commit[:12]})"
     parts = [title, f"**The results {verdict}. {_speed(result)}**"]
     if result.reason:
-        parts.append(f"With the commit as the original, and the working tree as the candidate: {_text(result.reason)}")
+        parts.append(
+            f"With the commit as the original, and the working tree as the candidate: {as_text(result.reason)}"
+        )
     if result.verification and result.verification.caveat:
-        parts.append(f"{_text(result.verification.caveat)}.")
+        parts.append(f"{as_text(result.verification.caveat)}.")
     if measured := result.measurement:
         rows = [("", "Commit", "Working tree", "Gain (98% interval)"), ("---", *["---:"] * 3), *wording.rows(measured)]
         rows += [(f"For {calls:,} calls", "", "", str(measured.gain))] if calls else []

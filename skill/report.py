@@ -13,7 +13,7 @@ from . import wording
 from .results import Optimization
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     """Whatever the user wrote stays text on one line, also in a table."""
     return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(str(value).split()))
 
@@ -31,7 +31,7 @@ def render(result: Optimization, original: Candidate, delivered: Candidate | Non
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"text": _text, "fenced": _fenced, "duration": wording.duration, "size": wording.size}
+    templates.filters |= {"text": as_text, "fenced": _fenced, "duration": wording.duration, "size": wording.size}
     before, after = (Source(version.source).plain_lines for version in (original, delivered or original))
     return templates.get_template("report.md.jinja").render(
         result=result,
