@@ -49,6 +49,8 @@ def _parser(command: str) -> Parser:
     option("optimize", "--only", type=names, metavar="RULE,...", help="try only these rules")
     option("optimize", "--skip", type=names, metavar="RULE,...", help="do not try these rules")
     option("optimize", "--allow", type=names, action="extend", metavar="KIND,...", help="precision or resampling")
+    option("optimize", "--spec", action="append", metavar="FILE", help="a tuning spec; of several, the earlier wins")
+    option("optimize", "--save-spec", metavar="FILE", help="save the winners there, for a later run to try first")
     option("optimize", "--isolate", action="store_true", help="also measure each change alone")
     option("optimize", "--force", action="store_true", help="replace outputs that you have edited")
     option("compare", "--no-timing", action="store_false", dest="timing", help="only the verdict")

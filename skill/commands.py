@@ -26,6 +26,7 @@ from .rescue import rescue
 from .results import Advice, Comparison, Optimization, ProfileResult
 from .scaling import SCALABLE_DEADLINE_SHARE, Refused, Scaling
 from .search import Search
+from .tuner import Tuner
 from .xla import XlaFindings, examine
 
 StrPath = str | os.PathLike[str]
@@ -128,6 +129,8 @@ def optimize(
     only: Sequence[str] = (),
     skip: Sequence[str] = (),
     allow: Sequence[Allowance] = (),
+    spec: StrPath | Sequence[StrPath] = (),
+    save_spec: StrPath | None = None,
     isolate: bool = False,
     force: bool = False,
     allow_network: bool = False,
@@ -142,30 +145,38 @@ def optimize(
     original = Candidate.read(Path(script))
     outputs = Outputs(Path(script), force)
     outputs.check()
+    tuner = Tuner(original, spec, save_spec, only, skip, (list(args), objective, calls, max_memory, sorted(allow)))
     with Runner.open(args, budget, allow_network, ray) as runner:
         scaling = Scaling(runner, original, progress)
-        written = _observed(runner, original, progress, SCALABLE_DEADLINE_SHARE if scaling.ladders else None)
-        ending = written.trial.record.ending
-        first = (ending in ("deadline", "memory") and scaling.shrink()) or written
-        objective = "memory" if ending == "memory" else objective
-        goal = Goal(objective, calls, hot_calls(first.trial.record))
-        search = Search(runner, Judge(runner, first, goal, max_memory), rules, goal, progress)
-        if first.trial.finished:
-            search.run(isolate, allow)
+
+        def searched() -> tuple[Version, Search]:
+            written = _observed(runner, original, progress, SCALABLE_DEADLINE_SHARE if scaling.ladders else None)
+            ending = written.trial.record.ending
+            first = (ending in ("deadline", "memory") and scaling.shrink()) or written
+            goal = Goal("memory" if ending == "memory" else objective, calls, hot_calls(first.trial.record))
+            tuning = tuner.tuning_for(written.trial.record, first.trial.record)
+            search = Search(runner, Judge(runner, first, goal, max_memory), rules, goal, progress, tuning)
+            if first.trial.finished:
+                search.run(isolate, allow)
+            return written, search
+
+        written, search = tuner.with_kept_runs(runner, searched, progress)
+        first, goal, rules = search.original, search.goal, search.rules
         verification = (
             _final_verification(search) if first is written else _at_real_size(search, scaling, written, rules)
         )
         delivered = search.delivered if search.kept else None
         comparison = Comparison.of(verification, search.measurement, search.note)
-        findings = XlaFindings(skipped={"all": "the search ran at a smaller size"})
-        if first is written:
+        why = "nothing has changed since the saved search" if search.is_repeat else "the search ran at a smaller size"
+        findings = XlaFindings(skipped={"all": why})
+        if first is written and not search.is_repeat:
             findings = examine(runner, first, search.best if delivered else first, search.judge.stopwatch, progress)
         result = Optimization(
             **vars(dataclasses.replace(comparison, projected=comparison.projected or first is not written)),
             script=str(script),
             optimized=str(outputs.optimized) if delivered else None,
             report=str(outputs.report),
-            objective=objective,
+            objective=goal.objective,
             confirmed=bool(delivered and search.confirmation and first is written),
             search_seconds=runner.elapsed,
             profile=diagnose(written.trial, max_memory),
@@ -176,9 +187,11 @@ def optimize(
             xla=findings,
             size=search.best.trial.record.size if delivered else None,
             sizes=scaling.checks if delivered else [],
+            specs=tuner.account(search, verification.verdict),
         )
         stale = not delivered and outputs.optimized.exists()
         outputs.write(render(result, original, delivered, stale), delivered)
+        tuner.save(search, result.specs)
     return result
 
 

@@ -7,6 +7,7 @@ from ..probes.diagnosis import Profile
 from ..probes.harness.records import ProgramSize
 from ..probes.timing import Measurement, Timing
 from ..probes.verification import Verdict, Verification
+from .specs import Account
 from .xla import XlaFindings
 
 Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld"]
@@ -112,3 +113,4 @@ class Optimization(Comparison):
     xla: XlaFindings = field(default_factory=XlaFindings)
     size: ProgramSize | None = None  # of the optimized script; the profile has the original's
     sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second
+    specs: Account = field(default_factory=Account)

@@ -56,7 +56,7 @@ def show_comparison(result: Comparison) -> None:
             console.print(f"  line {hypothesis.line}: {hypothesis.change}")
         for sentence in xla.summary(result.xla):
             console.print(sentence)
-        console.print("Wrote " + " and ".join(filter(None, [result.optimized, result.report])))
+        console.print("Wrote " + " and ".join(filter(None, [result.optimized, result.report, result.specs.saved_to])))
 
 
 def _overview(profile: Profile) -> str:

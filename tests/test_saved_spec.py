@@ -1,0 +1,106 @@
+"""Saving a search and repeating it, with real trials and verdicts."""
+
+import dataclasses
+from unittest import mock
+
+import pytest
+from forks import forked_trials
+from study import script
+from test_spec_search import RULES, seconds_of
+from test_specs import linked, spec
+
+import tc_optimize
+from tc_optimize.probes import trials
+from tc_optimize.probes.timing import Timing
+from tc_optimize.skill import commands
+
+REAL = """\
+import tensorcircuit as tc
+
+tc.set_dtype("complex128")
+costs = '100 s', '60 s'
+c = tc.Circuit(2)
+c.rx(0, theta=float(open(__file__ + ".angle").read()))
+print(c.expectation_ps(z=[0]).real)
+"""
+
+
+class Lab:
+    """Real trials and verdicts, of a script whose time is written in it."""
+
+    def __init__(self, folder):
+        self.folder, self.script = folder, script(folder, REAL)
+        self.spec = folder / "tc-optimize.toml"
+        self.set_angle(0.3)
+
+    def set_angle(self, angle):
+        (self.folder / "run.py.angle").write_text(str(angle))
+
+    def optimize(self, rules=RULES, **options):
+        def timing(trial):
+            seconds = seconds_of((trial.folder / "source").read_bytes())
+            return Timing(seconds, 0, seconds, 1)
+
+        def start(runner, job):
+            kind = "observed" if job.settings.get("observe") else "timed"
+            self.runs.append((kind, seconds_of(job.candidate.source)))
+            return real_start(runner, job)
+
+        self.runs, real_start = [], trials.Runner._start
+        with (
+            forked_trials(),
+            mock.patch.object(commands, "chosen_rules", lambda *_: rules),
+            mock.patch.object(Timing, "of", timing),
+            mock.patch.object(trials.Runner, "_start", start),
+            mock.patch("tc_optimize.rewriters.evidence.Evidence.share", lambda _, stake, goal: stake.steady / 100),
+        ):
+            return tc_optimize.optimize(self.script, **options)
+
+
+def test_a_saved_search_is_repeated_with_one_run_of_the_original(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    lab, given = Lab(tmp_path), spec(tmp_path / "a|b.toml", 'forbid = ["pauli_sum:coo"]')
+    first = lab.optimize(spec=given, save_spec=lab.spec)
+    assert (first.specs.saved_to, first.specs.repeated) == (str(lab.spec), False)
+
+    second = lab.optimize(spec=given)
+    assert (second.verdict, second.speedup, second.confirmed) == ("equal", pytest.approx(first.speedup), True)
+    assert sorted(lab.runs) == [("observed", 37), ("timed", 37), ("timed", 37), ("timed", 161)]
+    assert second.verification == first.verification
+    report = (tmp_path / "run_report.md").read_text().replace("\\", "")
+    assert f"| forbid | pauli_sum:coo | {given}, entry 1 | left out |" in report
+    assert f"| {lab.spec}, entry 1 | pauli_sum:mvp kept; jit kept |" in report
+    assert "from the run that saved the winners" in report
+
+    # Neither a spec nor the kept runs vouch for a change: the same rule, now wrong, is refused.
+    def wrong(place, evidence):
+        for found in RULES[1].rewrite(place, evidence):
+            edit = dataclasses.replace(found.edits[0], text="'6 s'; open = lambda _: __import__('io').StringIO('1')")
+            yield dataclasses.replace(found, edits=(edit,))
+
+    lab.set_angle(0.4)
+    third = lab.optimize([RULES[0], dataclasses.replace(RULES[1], rewrite=wrong)], spec=given)
+    assert (third.verdict, third.specs.recalled, third.specs.repeated) == ("equal", False, False)
+    assert third.specs.decisions[-1].effect == "pauli_sum:mvp kept; jit different"
+    assert "StringIO" not in (tmp_path / "run_optimized.py").read_text()
+
+
+def test_an_edited_script_is_searched_on_from_its_winners(tmp_path, monkeypatch):
+    # A cache that cannot be written costs only time.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "run.py"))
+    monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path))
+    lab = Lab(tmp_path)
+    lab.script.write_text(REAL.replace("'100 s', ", ""))
+    lab.optimize(RULES[:2], save_spec=lab.spec)
+    lab.script.write_text(REAL)
+    result = lab.optimize(RULES[:2], save_spec=lab.spec)
+    assert (result.verdict, result.specs.recalled, result.specs.repeated) == ("equal", False, False)
+    assert [step.label for step in linked(lab.script).winners] == ["jit", "pauli_sum:coo"]
+
+
+def test_a_bad_spec_is_refused_before_the_script_runs(tmp_path):
+    lab = Lab(tmp_path)
+    spec(lab.spec, 'forbid = ["magic"]')
+    with pytest.raises(tc_optimize.UsageError, match="line 3"):
+        lab.optimize()
+    assert lab.runs == []
