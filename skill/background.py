@@ -1,0 +1,165 @@
+"""One command at a time runs in the background of a folder, so that no caller has to wait for its end."""
+
+import argparse
+import fcntl
+import hashlib
+import json
+import math
+import os
+import shlex
+import shutil
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, Popen
+from typing import IO
+
+from pydantic import BaseModel, ValidationError
+
+from ..probes.errors import UsageError
+from .options import Parser
+from .status import State, Status, fitted
+
+FOLDER = ".tc-optimize-run"
+# Within the shortest default time-out of a host, which is 10 s.
+DEFAULT_WAIT = 5.0
+# Looking more often takes time from the trials.
+LOOK_SECONDS = 0.25
+PROGRESS_LINES = 8
+# They differ between two commands of one shell, and mean nothing to a script.
+_VOLATILE = ("_", "SHLVL", "OLDPWD")
+
+
+class Request(BaseModel):
+    version: int = 1
+    words: list[str]
+    environment: str  # a digest
+    started: float
+
+
+def _environment() -> str:
+    variables = sorted(item for item in os.environ.items() if item[0] not in _VOLATILE)
+    installed = [sorted(map(str, Path(entry).glob("*.dist-info"))) for entry in sys.path]
+    return hashlib.sha256(ascii((variables, installed)).encode()).hexdigest()
+
+
+def _try_lock(lock: IO[bytes], kind: int) -> bool:
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Run:
+    """The worker holds a lock while it lives and watches for a file, since a process id can come to mean another."""
+
+    folder: Path
+
+    @classmethod
+    def here(cls) -> "Run":
+        return cls(Path.cwd() / FOLDER)
+
+    def __truediv__(self, name: str) -> Path:
+        return self.folder / name
+
+    @property
+    def request(self) -> Request | None:
+        try:
+            return Request.model_validate(json.loads((self / "request.json").read_bytes()))
+        except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError, ValidationError):
+            return None
+
+    @property
+    def state(self) -> State:
+        with open(self / "lock", "ab") as lock:
+            if not _try_lock(lock, fcntl.LOCK_SH):
+                return "running"
+        if not (self / "exit").exists():
+            return "died"
+        return "stopped" if (self / "stop").exists() else "finished"
+
+    def start(self, words: list[str]) -> None:
+        """The same words again join the run while it goes, and resume it if it was cut short."""
+        try:
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            (self / ".gitignore").write_text("*\n")
+            with open(self / "lock", "ab") as lock:
+                if _try_lock(lock, fcntl.LOCK_EX):
+                    self._launch(words, lock)
+                elif (running := self.request) is None or running.words != words:
+                    raise UsageError(
+                        "Another run is going in this folder, and two would spoil each other's timings. "
+                        "Wait for it with `tc-optimize poll`, or end it with `tc-optimize stop`."
+                    )
+        except OSError as error:
+            raise UsageError(f"A run cannot be kept here: {error}. Start it from a folder you can write to.") from error
+
+    def _launch(self, words: list[str], lock: IO[bytes]) -> None:
+        request, earlier = Request(words=words, environment=_environment(), started=time.time()), self.request
+        if earlier is None or earlier.environment != request.environment:
+            shutil.rmtree(self / "trials", ignore_errors=True)
+        for name in ("exit", "stop"):
+            (self / name).unlink(missing_ok=True)
+        with open(self / "result.json", "wb") as out, open(self / "log", "wb") as log:
+            (self / "request.json").write_text(json.dumps(request.model_dump()))
+            Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.worker", *words],
+                stdin=DEVNULL,
+                stdout=out,
+                stderr=log,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+
+    def stop(self) -> None:
+        if self.request and self.state == "running":
+            (self / "stop").touch()
+
+    def status(self, wait: float) -> Status:
+        """As soon as the run has ended, or after `wait` seconds."""
+        if (request := self.request) is None:
+            raise UsageError(f"No run was started in {self.folder.parent}. Use the folder of `tc-optimize start`.")
+        deadline = time.monotonic() + wait
+        while (state := self.state) == "running" and time.monotonic() < deadline:
+            time.sleep(LOOK_SECONDS)
+        request = self.request or request
+        last = time.time() if state == "running" else (self / ("log" if state == "died" else "exit")).stat().st_mtime
+        status = Status(
+            state=state,
+            command=shlex.join(request.words),
+            seconds=max(0.0, last - request.started),
+            next={"running": "tc-optimize poll", "finished": None}.get(
+                state, shlex.join(["tc-optimize", "start", *request.words])
+            ),
+        )
+        if state != "finished":
+            status.progress = (self / "log").read_text(errors="replace").splitlines()[-PROGRESS_LINES:]
+        if state in ("finished", "stopped"):
+            from .summary import add_result  # late, since it loads NumPy and SciPy
+
+            status.exit_code, status.full_result = int((self / "exit").read_text()), f"{FOLDER}/result.json"
+            try:
+                add_result(status, json.loads((self / "result.json").read_bytes()))
+            except json.JSONDecodeError:
+                status.error = f"The command printed something other than JSON. Read it in {status.full_result}."
+        return status
+
+
+def seconds(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is no number of seconds")
+    return float(text)
+
+
+def waiting_parser(command: str, description: str) -> Parser:
+    parser = Parser(command, f"{description} Prints its status as compact JSON.")
+    parser.add_argument("--wait", type=seconds, metavar="SECONDS", help="the longest to wait for its end (default 5)")
+    return parser
+
+
+def report(run: Run, wait: float = DEFAULT_WAIT) -> int:
+    print(fitted(run.status(wait)))
+    return 0
