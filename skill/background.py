@@ -99,7 +99,7 @@ class Run:
 
     def _launch(self, words: list[str], lock: IO[bytes]) -> None:
         request, earlier = Request(words=words, environment=_environment(), started=time.time()), self.request
-        if earlier is None or earlier.environment != request.environment:
+        if earlier is None or (earlier.words, earlier.environment) != (words, request.environment):
             shutil.rmtree(self / "trials", ignore_errors=True)
         for name in ("exit", "stop"):
             (self / name).unlink(missing_ok=True)

@@ -1,9 +1,6 @@
-"""The published JSON schemas. `python -m tc_optimize.skill.schemas docs/schemas` writes them."""
+"""The JSON schemas of the output, generated from its types."""
 
-import json
-import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -24,16 +21,10 @@ class Error:
     error: str
 
 
-def schemas() -> dict[str, dict[str, Any]]:
-    """By file name."""
-    common = {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "allOf": [{"properties": {"schema_version": {"const": SCHEMA_VERSION}}, "required": ["schema_version"]}],
-    }
-    result = TypeAdapter[Any](Optimization | ProfileResult | Comparison | Error)
-    return {"status.json": common | Status.model_json_schema(), "result.json": common | result.json_schema()}
+_DOCUMENTS = {"status": Status, "result": Optimization | ProfileResult | Comparison | Error}
 
 
-if __name__ == "__main__":
-    for name, schema in schemas().items():
-        Path(sys.argv[1], name).write_text(json.dumps(schema, indent=1) + "\n")
+def schema_of(document: str) -> dict[str, Any]:
+    versioned = {"properties": {"schema_version": {"const": SCHEMA_VERSION}}, "required": ["schema_version"]}
+    common = {"$schema": "https://json-schema.org/draft/2020-12/schema", "allOf": [versioned]}
+    return common | TypeAdapter[Any](_DOCUMENTS[document]).json_schema()

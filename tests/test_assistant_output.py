@@ -1,25 +1,22 @@
 """The compact status: its size, and the published schemas."""
 
 import json
-from pathlib import Path
 
 import jsonschema
 import pytest
 
-from tc_optimize.skill.schemas import schemas
+from tc_optimize.skill import schema_command
+from tc_optimize.skill.schemas import schema_of
 from tc_optimize.skill.status import MOST_CHARACTERS, Call, Diagnosis, Idea, Line, Status, Verdict, fitted
 
-SCHEMAS = Path(__file__).parents[1] / "docs" / "schemas"
 
-
-def fields(schema):
-    return {name: list(x.get("properties", ())) for name, x in (schema["$defs"] | {"": schema}).items()}
-
-
-def test_the_published_schemas_name_every_field():
-    for name, schema in schemas().items():
-        published = json.loads((SCHEMAS / name).read_text())
-        assert fields(published) == fields(schema), "run: python -m tc_optimize.skill.schemas docs/schemas"
+@pytest.mark.parametrize("words", [[], ["result"]])
+def test_the_printed_schema_is_one_and_can_reject(words, capsys):
+    assert schema_command.run(words, [], False) == 0
+    schema = json.loads(capsys.readouterr().out)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"schema_version": 1, "verdict": "equal", "state": "finished"}, schema)
 
 
 @pytest.mark.parametrize("text", ["x" * 5000, '\U0001f600"\n\udc80' * 500], ids=["long", "escaped"])
@@ -41,7 +38,7 @@ def test_the_status_fits_whatever_the_script(text):
     printed = fitted(status)
     assert len(printed.encode()) <= MOST_CHARACTERS < 10_000
     document = json.loads(printed)
-    jsonschema.validate(document, json.loads((SCHEMAS / "status.json").read_text()))
+    jsonschema.validate(document, schema_of("status"))
     assert (document["shortened"], document["result"]["verdict"]) == (True, "different")
 
 

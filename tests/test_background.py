@@ -17,6 +17,7 @@ from tc_optimize.probes.errors import UsageError
 from tc_optimize.probes.journal import Journal
 from tc_optimize.probes.trials import Job, Runner
 from tc_optimize.skill.background import Run
+from tc_optimize.skill.schemas import schema_of
 
 PATIENCE = 120
 WORDS = ["profile", "my run.py", "--", "--wait", "é"]
@@ -67,8 +68,7 @@ def test_a_run_outlives_its_start_and_reports_a_failure(run, tmp_path):
     status = run.status(PATIENCE)
     assert (status.state, status.exit_code) == ("finished", 3)
     assert "KeyError: ['--wait', 'é']" in status.error
-    schema = json.loads((Path(__file__).parents[1] / "docs/schemas/result.json").read_text())
-    jsonschema.validate(json.loads(Path(status.full_result).read_text()), schema)
+    jsonschema.validate(json.loads(Path(status.full_result).read_text()), schema_of("result"))
 
 
 def test_a_run_of_version_1_is_read(run):
