@@ -25,6 +25,9 @@ _COMMANDS = """other commands:
   tc-optimize compare ORIGINAL CANDIDATE  verdict and A/B for any two scripts
   tc-optimize compare --base REF SCRIPT   the working tree against a commit
   tc-optimize rules [NAME]                list or explain the hypotheses
+  tc-optimize install-skill               teach coding assistants to use tc-optimize
+  tc-optimize start ... | poll | stop     run a command in the background, with compact JSON
+  tc-optimize schema [result]             the JSON schema of the output
 
 Arguments after -- go to the script."""
 
