@@ -24,6 +24,11 @@ class Cost:
     def work(self) -> int:
         return self.flops + WRITE_WEIGHT * self.write
 
+    @property
+    def seconds(self) -> float:
+        """A rough prediction for one call, without a gradient."""
+        return min(self.work, 10**200) / FLOPS_PER_SECOND
+
     def fits(self, max_elements: int | None, gradient: bool) -> bool:
         """A gradient keeps all that a slice writes; a value alone needs room for the largest tensor."""
         return max_elements is None or (self.write // self.slices if gradient else self.largest) <= max_elements

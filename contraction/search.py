@@ -53,6 +53,12 @@ def default_tree(network: Network) -> Tree:
     return Tree(tuple((step[0], step[1]) for step in steps if len(step) == 2))
 
 
+def default_row(network: Network, max_elements: int | None = None, gradient: bool = False) -> Row:
+    started, tree = time.perf_counter(), default_tree(network)
+    seconds, cost = time.perf_counter() - started, cost_of(network, tree)
+    return Row("default", None, "", tree, cost, cost, 1, seconds, 0.0, cost.fits(max_elements, gradient))
+
+
 def search(
     network: Network,
     seconds: float,
