@@ -62,6 +62,7 @@ class Plan:
     device_probe: Site | None = None  # measure this jitted call stage by stage, on each device, and end there
     cache: str | None = None  # a folder for JAX's persistent compilation cache, which is otherwise off
     mirror: tuple[str, str, str] | None = None  # the arguments of `mirror.enter`
+    capture: str | None = None  # a module that the candidate brings, which notes networks in place of contracting them
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,31 @@ class CircuitFacts:
     dtype: str = ""  # the lowest that a gate was applied in
 
 
+@dataclass
+class ContractionFacts:
+    """Of the networks for which TensorCircuit has sought a path."""
+
+    count: int = 0
+    distinct: int = 0
+    width: float = 0.0  # log2 of the largest tensor on the way to a result that is no state
+
+
+NetworkShape = tuple[tuple[tuple[int, ...], ...], tuple[int, ...], tuple[int, ...]]  # inputs, output, sizes
+
+
+@dataclass
+class NetworkFacts:
+    shape: NetworkShape  # simplified
+    raw: NetworkShape
+    site: Site
+    dtype: str
+    backend: str
+    traced: bool = False
+    gradient: bool = False
+    batch: int = 1
+    calls: float = 0.0
+
+
 @dataclass(frozen=True)
 class ProgramSize:
     """Of the jitted function that took longest: its gates, and its operations at each stage."""
@@ -232,6 +258,8 @@ class Record:
     calls: list[CallFacts] = field(default_factory=list)
     jits: list[JitFacts] = field(default_factory=list)
     circuits: CircuitFacts = field(default_factory=CircuitFacts)
+    contractions: ContractionFacts = field(default_factory=ContractionFacts)
+    networks: list[NetworkFacts] = field(default_factory=list)
     items: list[Item] = field(default_factory=list)
     requests: list[ProbeRequest] = field(default_factory=list)
     probes: list[ProbeResult] = field(default_factory=list)
