@@ -37,6 +37,10 @@ def is_staged() -> bool:
     return "DynamicJaxprTrace" in _trace_names() or frameworks.builds_graph()
 
 
+def is_batched() -> bool:
+    return "BatchTrace" in _trace_names()
+
+
 @dataclass
 class _History:
     """Of one circuit."""

@@ -12,6 +12,7 @@ from .clock import Clock
 from .frameworks import Frameworks
 from .imports import ImportWatcher
 from .loops import Loops
+from .networks import Networks
 from .outputs import Outputs
 from .phases import Phases
 from .records import Plan
@@ -31,6 +32,7 @@ class Hooks:
         self.calls = Calls(self.circuits, phases, self.boundaries, plan.double)
         self.solvers = Solvers(self.calls, plan.noise)
         self.loops = Loops(plan, self.circuits, phases, self.calls.work_done)
+        self.networks = Networks(self.calls, self.loops)
         self.clock = Clock(plan.clock_tick)
         self.clocks = self.clock.replacements()
         self.iterate, self.repeat, self.padded = self.loops.iterate, self.loops.repeat, self.loops.padded
@@ -49,6 +51,9 @@ class Hooks:
         if self.plan.double:
             imports.after("jax", lambda jax: jax.config.update("jax_enable_x64", True))
         imports.after("tensorcircuit", self.circuits.attach)
+        imports.after("tensorcircuit.cons", self.networks.watch)
+        if kernel := self.plan.capture:
+            imports.after("tensorcircuit", lambda _: self.networks.capture(kernel))
         imports.after("tensorcircuit.utils", lambda module: setattr(module, "time", self.clock.as_module()))
         imports.after("logging", self.outputs.watch_logging)
         imports.after("numpy", self.outputs.watch_numpy)

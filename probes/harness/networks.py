@@ -1,0 +1,90 @@
+"""Watches the tensor networks that a script contracts, or notes them in place of that."""
+
+import importlib
+import math
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import usercode
+from .calls import Calls
+from .circuits import is_batched
+from .loops import Loops
+from .records import CallFacts, ContractionFacts, LoopFacts, NetworkFacts, Site
+
+# A capture ends here; nobody saves a tree for each of more networks.
+MOST_NETWORKS = 200
+# Fewer tensors are a state and its operators.
+FEWEST_TENSORS = 12
+# A result of more elements is a state, which no order makes smaller.
+MOST_RESULT_ELEMENTS = 2**10
+
+
+def _width(inputs: Sequence[Any], output: Any, sizes: dict[str, int], path: Sequence[Sequence[int]]) -> float:
+    terms = [set(term) for term in inputs]
+    holders, width = Counter(index for term in [*terms, output] for index in term), 0.0
+    for step in path:
+        held = Counter(index for at in sorted(step, reverse=True) for index in terms.pop(at))
+        terms.append({index for index in held if holders[index] > held[index]})
+        holders.subtract([*held.elements()])
+        holders.update(terms[-1])
+        width = max(width, sum(math.log2(sizes[index]) for index in terms[-1]))
+    return width
+
+
+class Networks:
+    def __init__(self, calls: Calls, loops: Loops) -> None:
+        self.calls, self.loops = calls, loops
+        self.facts = ContractionFacts()
+        self.seen: set[int] = set()
+        self.captured: dict[Any, NetworkFacts] = {}
+        self.uses: list[tuple[NetworkFacts, CallFacts | None, list[LoopFacts]]] = []
+
+    def watch(self, cons: Any) -> None:
+        contract = cons._base
+
+        def watched(nodes: Any, algorithm: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            def noting(inputs: Any, output: Any, sizes: dict[str, int]) -> Any:
+                path = algorithm(inputs, output, sizes)
+                if len(inputs) >= FEWEST_TENSORS:
+                    self._note_path(inputs, output, sizes, path)
+                return path
+
+            return contract(nodes, noting, *args, **kwargs)
+
+        cons._base = watched
+
+    def _note_path(self, inputs: Any, output: Any, sizes: dict[str, int], path: Any) -> None:
+        facts = self.facts
+        facts.count += 1
+        if (key := hash(tuple(map(tuple, inputs)))) not in self.seen:
+            self.seen.add(key)
+            facts.distinct += 1
+            if math.prod(sizes[index] for index in output) <= MOST_RESULT_ELEMENTS:
+                facts.width = max(facts.width, _width(inputs, output, sizes, path))
+
+    def capture(self, kernel: str) -> None:
+        importlib.import_module(kernel).capture(self._note)
+
+    def _note(self, shape: Any, raw: Any, tc: Any, traced: bool) -> NetworkFacts:
+        if shape not in self.captured:
+            if len(self.captured) == MOST_NETWORKS:
+                sys.exit()
+            frame = usercode.innermost(sys._getframe())
+            site = usercode.line_of(frame) if frame else Site("", 0)
+            self.captured[shape] = NetworkFacts(tuple(shape), tuple(raw), site, tc.dtypestr, tc.backend.name)
+        facts = self.captured[shape]
+        facts.traced |= traced
+        facts.batch = max(facts.batch, self.calls.circuits.facts.batch * is_batched())
+        jitted = next((watch.facts for watch in self.calls.stack if watch.facts.jitted), None)
+        self.uses.append((facts, jitted, [entry.facts for entry in self.loops.active]))
+        return facts
+
+    def report(self) -> list[NetworkFacts]:
+        """A compiled function contracts again unseen, and a loop that was cut would have."""
+        for facts, jitted, loops in self.uses:
+            left_out = math.prod(x.cap.total / x.cap.trips for x in loops if x.cap and x.cap.total)
+            facts.calls += left_out * (jitted.calls / max(1, jitted.stagings) if jitted else 1)
+        self.uses = []
+        return list(self.captured.values())
