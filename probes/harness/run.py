@@ -158,6 +158,7 @@ class Trial:
         if not record.circuits.dtype and "tensorcircuit" in sys.modules:  # work without gates
             record.circuits.dtype = getattr(sys.modules["tensorcircuit"], "dtypestr", "")
         record.circuits.single_precision |= record.circuits.dtype != "complex128"
+        record.contractions, record.networks = dataclasses.replace(hooks.networks.facts), hooks.networks.report()
         record.modules = list(usercode.loaded.values())
 
     def _gather_results(self) -> None:
