@@ -14,8 +14,7 @@ LEAST_LIKENESS = 0.7
 
 
 def _loops(candidate: Candidate, file: str) -> list[LoopShape]:
-    exists = file == candidate.script.name or (candidate.script.parent / file).exists()
-    return loops_in(file, candidate.tree_of(file)) if exists else []
+    return loops_in(file, candidate.tree_of(file)) if candidate.has(file) else []
 
 
 def _likeness(ours: LoopShape, theirs: LoopShape) -> float:

@@ -9,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,12 +18,14 @@ from typing import TYPE_CHECKING, Any
 import psutil
 from pydantic import TypeAdapter
 
+from . import scratch
 from .candidate import Candidate
 from .environment import cache_settings, trial_variables
 from .errors import BudgetSpent, UsageError
 from .exhaustion import with_cause
 from .harness import launch
 from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
+from .interpreter import Interpreter
 from .mirror import Mirror
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ SHORTEST_TRIAL_SECONDS = 2.0
 MEMORY_MARGIN = 3
 # A run that is observed again may take this many times as long as it did.
 REPEAT_PATIENCE = 2
+
 
 _RECORD = TypeAdapter(Record)
 
@@ -72,7 +74,7 @@ class Trial:
 
 
 class _Child:
-    def __init__(self, job: Job, plan: Plan, environment: dict[str, str]) -> None:
+    def __init__(self, job: Job, plan: Plan, environment: dict[str, str], python: str) -> None:
         self.job, self.plan, self.folder = job, plan, Path(plan.scratch)
         (self.folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
         self.peak_bytes = 0
@@ -80,7 +82,7 @@ class _Child:
         self.started = self.measured = time.perf_counter()
         with open(self.folder / "stdout", "wb") as out, open(self.folder / "stderr", "wb") as err:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", launch.__file__, str(self.folder / "plan.json")],
+                [python, "-P", launch.__file__, str(self.folder / "plan.json")],
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -102,6 +104,11 @@ class _Child:
         if now - self.started > self.plan.deadline + GRACE_SECONDS:
             self._stop("deadline", "in a call that does not return")
         return None
+
+    @property
+    def was_killed(self) -> bool:
+        """From outside, which says nothing about what it ran."""
+        return not self.stopped and self.process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
 
     def _check_memory(self) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -156,15 +163,25 @@ class Runner:
         self.variables: dict[str, str] = {}  # added to the environment
         self.mirrors: list[Mirror] = []  # a script that lies in one of these runs in it
         self.cluster: Cluster | None = None
+        self.interpreter: Interpreter | None = None
 
     @classmethod
     @contextlib.contextmanager
     def open(
-        cls, args: Sequence[str], budget: float, allow_network: bool, ray: str | None = None
+        cls,
+        args: Sequence[str],
+        budget: float,
+        allow_network: bool,
+        ray: str | None = None,
+        python: str | os.PathLike[str] | None = None,
     ) -> Iterator["Runner"]:
         """`ray` is the address of a cluster to run the trials on."""
-        with tempfile.TemporaryDirectory(prefix="tc-optimize-") as scratch, contextlib.ExitStack() as stack:
-            runner = cls(Path(scratch).resolve(), args, budget, allow_network)
+        with scratch.space() as folder, contextlib.ExitStack() as stack:
+            runner = cls(folder, args, budget, allow_network)
+            if python is not None:
+                if ray is not None:
+                    raise UsageError("With --ray, each node's own Python runs the trials. Leave out --python.")
+                runner.interpreter = Interpreter.find(os.fspath(python))
             if ray is not None:
                 if importlib.util.find_spec("ray") is None:
                     raise UsageError("--ray needs Ray. Install tc-optimize with its extra: pip install '.[ray]'")
@@ -184,7 +201,7 @@ class Runner:
     @property
     def hardware(self) -> dict[str, str]:
         """What a report says in place of the user's machine."""
-        return self.cluster.describe() if self.cluster else {}
+        return self.cluster.describe() if self.cluster else self.interpreter.versions if self.interpreter else {}
 
     def run(self, *jobs: Job) -> list[Trial]:
         """Jobs given together may share the machine, so a timed job is given alone."""
@@ -200,7 +217,7 @@ class Runner:
         return [done[at] for at in range(len(jobs))]
 
     def _run_here(self, jobs: Sequence[Job]) -> Generator[tuple[int, Trial], None, None]:
-        waiting, running = list(enumerate(jobs)), dict[int, _Child]()
+        waiting, running, retried = list(enumerate(jobs)), dict[int, _Child](), set[int]()
         try:
             while waiting or running:
                 if waiting and len(running) < self._width():
@@ -210,7 +227,12 @@ class Runner:
                 for index, child in list(running.items()):
                     if trial := child.poll():
                         del running[index]
+                        scratch.require_room(self.scratch, trial.record)
                         shutil.rmtree(child.folder / "files", ignore_errors=True)
+                        if child.was_killed and index not in retried:
+                            retried.add(index)
+                            waiting.append((index, child.job))
+                            continue
                         if trial.record.ending == "deadline" and child.plan.deadline < child.job.seconds:
                             raise BudgetSpent
                         yield index, trial
@@ -241,7 +263,10 @@ class Runner:
         self.count += 1
         folder = self.scratch / str(self.count)
         (folder / "tmp").mkdir(parents=True)
-        (folder / "source").write_bytes(job.candidate.source)
+        contents = {job.candidate.script.name: job.candidate.source} | job.candidate.modules
+        sources = {name: folder / f"source{at or ''}" for at, name in enumerate(contents)}
+        for name, path in sources.items():
+            path.write_bytes(contents[name])
         for name, content in job.candidate.files.items():
             (folder / MODULES_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / MODULES_FOLDER / name).write_bytes(content)
@@ -249,7 +274,8 @@ class Runner:
         mirror = next((x for x in self.mirrors if job.candidate.script.is_relative_to(x.root)), None)
         plan = Plan(
             script=script,
-            sources={script: str(folder / "source")},
+            sources={name: str(path) for name, path in sources.items()},
+            copies={copy: module for module, copy in job.candidate.copies.items()},
             args=[mirror.argument(word) for word in self.args] if mirror else self.args,
             scratch=str(folder),
             deadline=min(job.seconds, self.remaining),
@@ -257,4 +283,5 @@ class Runner:
             mirror=(str(mirror.root), str(mirror.folder), str(mirror.cwd)) if mirror else None,
             **job.settings,
         )
-        return _Child(job, plan, trial_variables(folder, self.variables, self.untrusted) | cache_settings(plan.cache))
+        variables = trial_variables(folder, self.variables, self.untrusted) | cache_settings(plan.cache)
+        return _Child(job, plan, variables, self.interpreter.path if self.interpreter else sys.executable)

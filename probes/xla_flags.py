@@ -42,10 +42,8 @@ def on_gpu(record: Record) -> bool:
 
 def files_naming(word: str, candidate: Candidate, record: Record) -> list[str]:
     """Those of the script and the modules that it loaded in which a word occurs, in either case."""
-    paths = {name: candidate.script.parent / name for name in record.modules}
-    sources = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
-    sources[candidate.script.name] = candidate.source
-    return [name for name, source in sources.items() if word.lower().encode() in source.lower()]
+    files = filter(candidate.has, dict.fromkeys([*record.modules, candidate.script.name]))
+    return [file for file in files if word.lower().encode() in candidate.content_of(file).lower()]
 
 
 def _parallel(label: str, text: str) -> Flag:

@@ -35,7 +35,7 @@ class Evidence:
     def __init__(self, program: Program, record: Record) -> None:
         self.program = program
         self.variables = Variables(program)
-        self.record = record
+        self.record = record = program.layout.seen(record)
         self.on_jax = record.circuits.backend == "jax"
         self._calls = {facts.site: facts for facts in record.calls}
         self._loops = {facts.site: facts for facts in record.loops}

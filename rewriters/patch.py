@@ -30,8 +30,10 @@ class Patch:
         self.taken = set(program.names)
         self.modules: dict[str, str] = {}
         self.files: dict[str, bytes] = {}
+        self.provided: dict[str, str] = {}  # by name, the import or the helper that the new code needs
 
     def fresh(self, wanted: str) -> str:
+        wanted = wanted.replace(".", "_")
         options = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
         name = next(option for option in options if option not in self.taken)
         self.taken.add(name)
@@ -78,27 +80,48 @@ class Patch:
     def function(self, header: str, *body: str) -> str:
         return "\n".join([header, *(indented(part, self.program.indent) for part in body if part)])
 
-    @property
-    def _imports(self) -> list[ast.stmt]:
-        earlier = self.program.tree.body[: self.program.tree.body.index(self.anchor)]
-        return [statement for statement in earlier if isinstance(statement, ast.Import | ast.ImportFrom)]
+    def _imports_above(self, anchor: ast.stmt) -> list[ast.stmt]:
+        earlier = self.program.tree.body[: self.program.tree.body.index(anchor)]
+        imports = [statement for statement in earlier if isinstance(statement, ast.Import | ast.ImportFrom)]
+        return [statement for statement in imports if self.program.in_same_file(statement, anchor)]
 
-    def _add_import(self, text: str) -> None:
+    def _add_import(self, text: str, anchor: ast.stmt) -> None:
         # Not before TensorCircuit's own import: scripts set os.environ above that.
-        after = [x for x in self._imports if "tensorcircuit" in ast.unparse(x)][-1:] or self._imports[-1:]
-        start = self.source.span(after[0])[1] if after else self._span(self.anchor)[0]
+        imports = self._imports_above(anchor)
+        after = [x for x in imports if "tensorcircuit" in ast.unparse(x)][-1:] or imports[-1:]
+        start = self.source.span(after[0])[1] if after else self._span(anchor)[0]
         self.edits.append(Edit(start, start, text + "\n"))
 
     def _imported(self, name: str, usual: str, statement: Callable[[str], str]) -> str:
-        for alias in walk(self._imports, ast.alias):
+        meanings, part = self.program.imports_by_file, self.program.layout.part_of(self.anchor)
+        for alias in walk(self._imports_above(self.anchor), ast.alias):
             known = alias.asname or alias.name
             rebound = any(x.id == known and isinstance(x.ctx, ast.Store) for x in walk(self.program.tree, ast.Name))
-            if self.program.imports.get(known) == name and not rebound:
-                return known
+            if meanings.get((part, known)) == name and not rebound:
+                self.modules.setdefault(name, known)
         if name not in self.modules:
-            self.modules[name] = usual if self.program.imports.get(usual) == name else self.fresh(usual)
-            self._add_import(statement(self.modules[name]))
+            is_usual = {meaning for (_, known), meaning in meanings.items() if known == usual} == {name}
+            self.modules[name] = usual if is_usual else self.fresh(usual)
+            self._add_import(statement(self.modules[name]), self.anchor)
+        self.provided[self.modules[name]] = statement(self.modules[name])
         return self.modules[name]
+
+    def finished(self) -> tuple[Edit, ...]:
+        """The edits, after those that give each other file that they touch the imports and helpers that it needs."""
+        program, layout, added = self.program, self.program.layout, Patch(self.program, self.anchor)
+        for part in dict.fromkeys(map(layout.part_holding, self.edits)):
+            if part is layout.part_of(self.anchor):
+                continue
+            edits = [edit for edit in self.edits if layout.part_holding(edit) is part]
+            body = [x for x in program.tree.body if layout.part_of(x) is part]
+            first = next((x for x in body if self.source.stop(x) >= min(edit.start for edit in edits)), body[-1])
+            text = " ".join(edit.text for edit in edits)
+            # Backwards, since a helper needs imports of its own.
+            for name, code in reversed(self.provided.items()):
+                if re.search(rf"(?<![\w.]){name}\b", text) and name not in program.links.globals[part]:
+                    added.insert_before(first, code) if "\n" in code else added._add_import(code, first)
+                    text += code
+        return (*reversed(added.edits), *self.edits)
 
     def module(self, name: str) -> str:
         """What to call a module, which is imported if the script has not."""
@@ -123,12 +146,14 @@ class Patch:
         aliases = walk([statement for statement in imports if isinstance(statement, ast.Import)], ast.alias)
         names = {alias.asname or alias.name: self.module(alias.name) for alias in aliases}
         names[function.name] = self.fresh(function.name)
-        self.insert_before(self.anchor, self._plain(source, function, names))
+        self.provided[names[function.name]] = self._plain(source, function, names)
+        self.insert_before(self.anchor, self.provided[names[function.name]])
         return names[function.name]
 
     def _helpers(self) -> dict[str, str]:
         """Those already in the script, by their docstrings."""
-        definitions = [x for x in self.program.tree.body if isinstance(x, ast.FunctionDef)]
+        own = [x for x in self.program.tree.body if self.program.in_same_file(x, self.anchor)]
+        definitions = [x for x in own if isinstance(x, ast.FunctionDef)]
         texts = {x.name: ast.get_docstring(x) or "" for x in definitions}
         return {text.removesuffix(HELPER_MARK).strip(): name for name, text in texts.items() if HELPER_MARK in text}
 

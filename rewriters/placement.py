@@ -64,8 +64,9 @@ def home(
                 and fresh
                 and _is_visible(variables, reads, region[0])
                 and program.source.stands_alone(region[0])
+                and program.in_same_file(place := _earliest(variables, region[0], reads, site), site)
             ):
-                return _earliest(variables, region[0], reads, site)
+                return place
     return None
 
 
@@ -76,4 +77,8 @@ def _earliest(variables: Variables, statement: ast.stmt, reads: Sequence[Variabl
     if program.function_of(statement) is not program.tree or not isinstance(user, ast.FunctionDef | ast.ClassDef):
         return statement
     needed = [binding for x in reads if x.scope is program.tree for binding in variables.bindings.get(x, [])]
-    return user if all(position(binding) < position(user) for binding in needed) else statement
+    if all(position(binding) < position(user) for binding in needed):
+        return user
+    own = [x for x in program.tree.body if program.in_same_file(x, site)]
+    later = (x for x in own if all(position(binding) < position(x) for binding in needed))
+    return statement if statement in own else next(later, statement)

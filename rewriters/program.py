@@ -2,13 +2,14 @@
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from ..probes.candidate import Candidate
 from ..probes.harness.records import Site
 from ..probes.harness.sites import dotted, site_of
-from .source import Source
+from .layout import Layout, Part
+from .linking import Links
 
 Node = TypeVar("Node", bound=ast.AST)
 Function = ast.FunctionDef | ast.Lambda
@@ -32,7 +33,7 @@ def position(node: ast.AST) -> tuple[int, int]:
 
 def last_name(node: ast.AST) -> str:
     """`c` of `a.b.c` or `f().c`."""
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "").rpartition(".")[2]
 
 
 def is_call_of(node: ast.AST | None, *names: str) -> bool:
@@ -49,10 +50,12 @@ def arguments_of(call: ast.Call) -> dict[str, ast.expr]:
 
 
 class Program:
-    def __init__(self, candidate: Candidate) -> None:
+    def __init__(self, candidate: Candidate, modules: Sequence[str] = ()) -> None:
+        """With `modules`, these are read as if they stood above the script."""
         self.candidate = candidate
-        self.source = Source(candidate.source)
-        self.tree = ast.parse(candidate.source)
+        self.layout = Layout(candidate, modules)
+        self.links = Links(self.layout)
+        self.source, self.tree = self.layout.source, self.links.tree
         self.parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
     def site(self, node: ast.expr) -> Site:
@@ -104,22 +107,35 @@ class Program:
         return next((text for body in bodies if body and (text := self.source.indentation(body[0]))), "    ")
 
     @functools.cached_property
-    def imports(self) -> dict[str, str]:
-        """What each imported name stands for."""
+    def imports_by_file(self) -> dict[tuple[Part, str], str]:
+        """What each name that is imported from a library stands for."""
         table = {}
-        for statement in walk(self.tree, ast.stmt):
-            for alias in statement.names if isinstance(statement, ast.Import | ast.ImportFrom) else []:
-                if isinstance(statement, ast.ImportFrom):
-                    table[alias.asname or alias.name] = f"{statement.module}.{alias.name}"
-                else:
-                    root = alias.name.partition(".")[0]
-                    table[alias.asname or root] = alias.name if alias.asname else root
+        for alias in (x for x in walk(self.tree, ast.alias) if x not in self.links.internal):
+            statement, part = self.parents[alias], self.layout.part_of(alias)
+            if isinstance(statement, ast.ImportFrom):
+                table[part, alias.asname or alias.name] = f"{statement.module}.{alias.name}"
+            else:
+                root = alias.name.partition(".")[0]
+                table[part, alias.asname or root] = alias.name if alias.asname else root
         return table
+
+    @functools.cached_property
+    def imports(self) -> dict[str, str]:
+        return {name: meaning for (_, name), meaning in self.imports_by_file.items()}
+
+    def in_same_file(self, one: ast.AST, other: ast.AST) -> bool:
+        return self.layout.part_of(one) is self.layout.part_of(other)
 
     def qualified(self, node: ast.AST) -> str:
         """`numpy.linalg.norm` for `np.linalg.norm`; empty unless it starts with an imported name."""
-        root, dot, rest = (dotted(node) or "").partition(".")
-        return f"{self.imports[root]}{dot}{rest}" if root in self.imports else ""
+        root = node
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if not isinstance(root, ast.Name) or not (
+            meaning := self.imports_by_file.get(self.links.origin(root.id, root))
+        ):
+            return ""
+        return meaning + (dotted(node) or "").removeprefix(root.id)
 
     @functools.cached_property
     def functions(self) -> frozenset[str]:
@@ -127,7 +143,8 @@ class Program:
 
     @functools.cached_property
     def names(self) -> frozenset[str]:
-        fields = (getattr(node, field, None) for node in ast.walk(self.tree) for field in ("id", "arg", "name"))
+        kinds = ("id", "arg", "name", "asname")
+        fields = (getattr(node, field, None) for node in ast.walk(self.tree) for field in kinds)
         return frozenset(name for name in fields if isinstance(name, str)).union(self.imports)
 
 

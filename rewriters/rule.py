@@ -11,9 +11,10 @@ from typing import Any
 from ..probes.allowances import Allowance
 from ..probes.candidate import Candidate
 from .evidence import Evidence, Stake
+from .layout import Layout
 from .patch import Declined, Patch
 from .program import Program
-from .source import Edit, Source, overlap
+from .source import Edit, overlap
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,13 @@ class Proposal:
     change: str
     comment: str  # in the new script; the measured trade-off is added below it
     stake: Stake
+    file: str = ""  # that `line` is in
+    modules: tuple[str, ...] = ()  # that stood above the script in the text that the edits refer to
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(
-            self.parent.script, Source(self.parent.source).edited(self.edits), self.parent.files | self.files
-        )
+        edited = Layout(self.parent, self.modules).edited(self.edits)
+        return dataclasses.replace(edited, files=edited.files | self.files)
 
     def joined(self, other: "Proposal", variant: str) -> "Proposal | None":
         """Both changes at once, unless they touch the same text."""
@@ -52,14 +54,15 @@ class Proposal:
     def of(
         cls, patch: Patch, at: ast.expr | ast.stmt, change: str, comment: str, stake: Stake, variant: str = ""
     ) -> "Proposal":
-        place = ast.unparse(at).partition("\n")[0]
-        return cls(
-            patch.program.candidate, tuple(patch.edits), patch.files, variant, at.lineno, place, change, comment, stake
-        )
+        layout, place = patch.program.layout, ast.unparse(at).partition("\n")[0]
+        (file, line), modules = layout.place(at.lineno), tuple(part.file for part in layout.parts[:-1])
+        told = variant, line, place, layout.told(change), comment, stake
+        return cls(layout.candidate, patch.finished(), patch.files, *told, file, modules)
 
 
 @dataclass(frozen=True)
 class Obstacle:
+    file: str
     line: int
     reason: str
 
@@ -90,4 +93,5 @@ class Rule:
             try:
                 yield from self.rewrite(place, evidence)
             except Declined as declined:
-                yield Obstacle(place.lineno, str(declined))
+                layout = evidence.program.layout
+                yield Obstacle(*layout.place(place.lineno), layout.told(str(declined)))

@@ -26,9 +26,10 @@ def _plain(text: str) -> str:
 
 
 class Source:
-    def __init__(self, content: bytes) -> None:
-        self.encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0]
-        self.text = content.decode(self.encoding)
+    def __init__(self, content: bytes | str) -> None:
+        opening = content if isinstance(content, bytes) else b""
+        self.encoding = tokenize.detect_encoding(io.BytesIO(opening).readline)[0]
+        self.text = content if isinstance(content, str) else content.decode(self.encoding)
         self.lines = io.StringIO(self.text, newline="").readlines()
         self.starts = [0, *itertools.accumulate(map(len, self.lines))]
         # Nothing may go above the lines that name the interpreter and the encoding.

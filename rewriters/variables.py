@@ -29,6 +29,7 @@ class Variable:
 
     scope: ast.AST | None
     name: str
+    module: str = ""  # of a global that is not the script's
 
 
 def _bound_name(node: ast.AST) -> str | None:
@@ -50,6 +51,7 @@ class Variables:
             if isinstance(node, ast.Global | ast.Nonlocal):
                 self.shared[program.function_of(node)].update(node.names)
         bound = [(node, name) for node in ast.walk(program.tree) if (name := _bound_name(node))]
+        bound = [(node, name) for node, name in bound if node not in program.links.internal]
         self.locals = {
             Variable(scope, name) for node, name in bound if name not in self.shared[scope := self._scope(node)]
         }
@@ -77,9 +79,11 @@ class Variables:
 
     def resolve(self, name: str, at: ast.AST) -> Variable:
         for depth, scope in enumerate(self._scopes(at)):
-            if Variable(scope, name) in self.locals and not (depth and isinstance(scope, ast.ClassDef)):
+            is_seen = not isinstance(scope, ast.Module) and not (depth and isinstance(scope, ast.ClassDef))
+            if is_seen and "." not in name and Variable(scope, name) in self.locals:
                 return Variable(scope, name)
-        return Variable(self.program.tree, name)
+        part, name = self.program.links.origin(name, at)
+        return Variable(self.program.tree, name, "" if part is self.program.layout.script else part.file)
 
     def of(self, node: ast.AST) -> Variable | None:
         """The variable that holds `x`, `x[i]` or `a.x`."""

@@ -32,7 +32,8 @@ def _libraries(statement: ast.stmt) -> set[str]:
 
 def find(program: Program) -> list[ast.stmt]:
     """The first import of anything that could start XLA."""
-    return [statement for statement in program.tree.body if _libraries(statement)][:1]
+    own = [statement for statement in program.tree.body if program.layout.part_of(statement) is program.layout.script]
+    return [statement for statement in own if _libraries(statement)][:1]
 
 
 def _last_setting(evidence: Evidence) -> ast.stmt | None:

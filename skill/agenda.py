@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..probes.candidate import Candidate
 from ..probes.timing import Goal, Timing
 from ..rewriters.evidence import Evidence
+from ..rewriters.linking import modules_to_read
 from ..rewriters.program import Program
 from ..rewriters.rule import Obstacle, Proposal, Rule
 from ..rewriters.source import original_line
@@ -42,14 +43,15 @@ class Lead:
 
 
 def hypothesis_of(lead: Lead, parent: Candidate, original: Candidate) -> Hypothesis:
-    proposal = lead.proposal
-    line = original_line(original.source, parent.source, proposal.line)
-    return Hypothesis(lead.rule.name, proposal.variant, line, proposal.change)
+    proposal, file = lead.proposal, lead.proposal.file or original.script.name
+    line = original_line(original.content_of(file), parent.content_of(file), proposal.line)
+    return Hypothesis(lead.rule.name, proposal.variant, line, proposal.change, file, original.place(file, line))
 
 
 def survey(version: Version, rules: Sequence[Rule], goal: Goal) -> tuple[list[Lead], list[tuple[Rule, Obstacle]]]:
     """What the rules propose for a version, most promising first, and where they had to decline."""
-    evidence = Evidence(Program(version.candidate), version.trial.record)
+    candidate, record = version.candidate, version.trial.record
+    evidence = Evidence(Program(candidate, modules_to_read(candidate, record)), record)
     leads, obstacles = [], []
     for rule in rules:
         for found in rule.propose(evidence):
@@ -80,13 +82,12 @@ class Agenda:
         self.tuning = tuning
         self.met: list[Decision] = []  # pins whose change has been kept
         self.settled: dict[tuple[str, str, str], tuple[Outcome, float]] = {}
-        self.surveys: dict[str, list[Lead]] = {}
+        self.surveys: dict[Candidate, list[Lead]] = {}
 
     def leads(self, version: Version) -> list[Lead]:
-        digest = version.candidate.digest
-        if digest not in self.surveys:
-            self.surveys[digest] = self._permitted(version, self.rules, self.goal_for(version))
-        return self.surveys[digest]
+        if version.candidate not in self.surveys:
+            self.surveys[version.candidate] = self._permitted(version, self.rules, self.goal_for(version))
+        return self.surveys[version.candidate]
 
     def _permitted(self, version: Version, rules: Sequence[Rule], goal: Goal) -> list[Lead]:
         return [lead for lead in survey(version, rules, goal)[0] if not self.tuning.ban_on(lead.steps[0].name)]
@@ -121,6 +122,7 @@ class Agenda:
                 follower.proposal,
                 variant=f"{first.variant} with {follower.rule.name} {follower.proposal.variant}".strip(),
                 line=first.line,
+                file=first.file,
                 place=first.place,
                 change=f"{first.change}, and {follower.proposal.change}",
                 comment=first.comment,

@@ -41,7 +41,7 @@ def _parser(command: str) -> Parser:
             parser.add_argument(*flags, **settings)
 
     running = "optimize profile compare"
-    option("optimize profile", "script", help="the Python script")
+    option("optimize profile", "script", help="the Python script or notebook")
     option("compare", "original")
     option("compare", "candidate")
     option("rules", "name", nargs="?", help="the rule to explain")
@@ -58,6 +58,7 @@ def _parser(command: str) -> Parser:
     option("optimize", "--force", action="store_true", help="replace outputs that you have edited")
     option("compare", "--no-timing", action="store_false", dest="timing", help="only the verdict")
     option(running, "--ray", metavar="ADDRESS", help="run the trials on a Ray cluster: HOST:PORT, or auto")
+    option(running, "--python", metavar="PATH", help="the Python that runs your script, if not this one")
     option(running, "--allow-network", action="store_true", help="let the script connect, in every trial")
     option(f"{running} rules", "--json", action="store_true", help="print one JSON document")
     return parser

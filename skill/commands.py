@@ -56,7 +56,10 @@ def _observed(runner: Runner, script: Candidate, say: Progress, deadline_share: 
 
 def _advice(version: Version, rules: Sequence[Rule], goal: Goal) -> list[Advice]:
     obstacles = survey(version, rules, goal)[1]
-    return list(dict.fromkeys(Advice(rule.name, found.line, found.reason) for rule, found in obstacles))
+    place = version.candidate.place
+    return list(
+        dict.fromkeys(Advice(rule.name, x.line, x.reason, x.file, place(x.file, x.line)) for rule, x in obstacles)
+    )
 
 
 def profile(
@@ -67,12 +70,13 @@ def profile(
     max_memory: int | None = None,
     allow_network: bool = False,
     ray: str | None = None,
+    python: StrPath | None = None,
     progress: Progress = _silent,
 ) -> ProfileResult:
     """Run a script, and say where its time and memory go. Nothing is written."""
     check_options(budget, max_memory=max_memory)
     original = Candidate.read(Path(script))
-    with Runner.open(args, budget, allow_network, ray) as runner:
+    with Runner.open(args, budget, allow_network, ray, python) as runner:
         version = _observed(runner, original, progress, deadline_share=1.0)
         findings = examine(runner, version, version, None, progress)
     leads = [lead for lead in survey(version, RULES, Goal())[0] if lead.share >= LEAST_SHARE]
@@ -91,13 +95,14 @@ def compare(
     calls: int | None = None,
     allow_network: bool = False,
     ray: str | None = None,
+    python: StrPath | None = None,
     progress: Progress = _silent,
 ) -> Comparison:
     """Say whether two scripts give the same results and, if so, which is faster. Nothing is written."""
     check_options(budget, calls=calls)
     ours, theirs = Candidate.read(Path(original)), Candidate.read(Path(candidate))
     verification = Verification("unverified", "The budget ended before the verdict. Raise --budget.")
-    with Runner.open(args, budget, allow_network, ray) as runner:
+    with Runner.open(args, budget, allow_network, ray, python) as runner:
         first = _observed(runner, ours, progress).trial
         if not first.finished:
             return Comparison.of(Verification("unverified", why_unfinished(first)), None)
@@ -135,6 +140,7 @@ def optimize(
     force: bool = False,
     allow_network: bool = False,
     ray: str | None = None,
+    python: StrPath | None = None,
     progress: Progress = _silent,
 ) -> Optimization:
     """Write NAME_report.md beside a script and, if a verified version is better, NAME_optimized.py."""
@@ -146,7 +152,7 @@ def optimize(
     outputs = Outputs(Path(script), force)
     outputs.check()
     tuner = Tuner(original, spec, save_spec, only, skip, (list(args), objective, calls, max_memory, sorted(allow)))
-    with Runner.open(args, budget, allow_network, ray) as runner:
+    with Runner.open(args, budget, allow_network, ray, python) as runner:
         scaling = Scaling(runner, original, progress)
 
         def searched() -> tuple[Version, Search]:
@@ -188,6 +194,7 @@ def optimize(
             size=search.best.trial.record.size if delivered else None,
             sizes=scaling.checks if delivered else [],
             specs=tuner.account(search, verification.verdict),
+            copies=[str(Path(script).parent / name) for name in delivered.copies.values()] if delivered else [],
         )
         stale = not delivered and outputs.optimized.exists()
         outputs.write(render(result, original, delivered, stale), delivered)

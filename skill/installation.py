@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..probes.errors import UsageError
 from ..rewriters.catalogue import RULES
-from .delivery import is_unedited, sealed
+from .seals import is_unedited, sealed
 
 NAME = "tc-optimize"
 HOSTS = {"claude": ".claude/skills", "codex": ".agents/skills", "cursor": ".agents/skills"}

@@ -32,17 +32,25 @@ def render(result: Optimization, original: Candidate, delivered: Candidate | Non
         lstrip_blocks=True,
     )
     templates.filters |= {"text": as_text, "fenced": _fenced, "duration": wording.duration, "size": wording.size}
-    before, after = (Source(version.source).plain_lines for version in (original, delivered or original))
+    final = delivered or original
+
+    def lines(version: Candidate, file: str) -> list[str]:
+        return Source(version.content_of(file)).plain_lines if version.has(file) else []
+
+    names = {original.script.name: ("original", "optimized")} | {x: (x, copy) for x, copy in final.copies.items()}
+    diffs = (difflib.unified_diff(lines(original, x), lines(final, x), *names[x], lineterm="") for x in names)
     return templates.get_template("report.md.jinja").render(
         result=result,
         profile=result.profile,
         name=original.script.name,
         optimized_name=Path(result.optimized or "").name,
-        source_lines=before,
+        place=original.place,
+        source_line=lambda file, line: "".join(lines(original, file)[line - 1 : line]),
+        copies=list(final.copies.values()) if delivered else [],
         stale=stale,
         kernels=next((Path(name).parent for name in (delivered or original).files), None),
         wording=wording,
         tradeoffs={rule.name: rule.tradeoff for rule in RULES},
-        code="\n".join(after),
-        diff="\n".join(difflib.unified_diff(before, after, "original", "optimized", lineterm="")),
+        code="\n".join(lines(final, original.script.name)),
+        diff="\n".join(line for diff in diffs for line in diff),
     )

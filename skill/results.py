@@ -21,8 +21,10 @@ def saved_seconds(measured: Measurement) -> float:
 class Hypothesis:
     rule: str
     variant: str
-    line: int  # in the user's script
+    line: int  # in the user's file; of a notebook, in its code cells laid end to end
     change: str
+    file: str = ""  # from the script's folder
+    where: str = ""  # the line in words, with its module or cell
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Advice:
     rule: str
     line: int
     reason: str
+    file: str = ""
+    where: str = ""
 
 
 @dataclass(frozen=True)
@@ -114,3 +118,4 @@ class Optimization(Comparison):
     size: ProgramSize | None = None  # of the optimized script; the profile has the original's
     sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second
     specs: Account = field(default_factory=Account)
+    copies: list[str] = field(default_factory=list)  # optimized modules, which the optimized script loads

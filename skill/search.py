@@ -165,7 +165,7 @@ class Search:
     def attempt(self, lead: Lead, withhold: bool = False, rule_on: Arbiter | None = None) -> Attempt:
         """Judge a change to the best version, record it under its rule's name, and keep it if it wins."""
         hypothesis = self.hypothesis_of(lead, self.best.candidate)
-        self.say(f"Trying {hypothesis.rule} at line {hypothesis.line}: {hypothesis.change}")
+        self.say(f"Trying {hypothesis.rule} at {hypothesis.where}: {hypothesis.change}")
         self.attempts.append(Attempt(hypothesis, "interrupted", "the search ended first"))
         usual = functools.partial(rule_on_pinned, self.judge) if self.agenda.pin_on(lead) else self.judge.rule_on
         ruling = (rule_on or usual)(lead.proposal.candidate, self.best, lead.rule.allowance)

@@ -53,10 +53,11 @@ def show_comparison(result: Comparison) -> None:
             console.print(_table(("Size", "Before", "After", "Checked"), wording.size_rows(result.sizes)))
         kept = [attempt.hypothesis for attempt in result.attempts if attempt.outcome == "kept" and result.optimized]
         for hypothesis in kept[:MOST_CHANGES]:
-            console.print(f"  line {hypothesis.line}: {hypothesis.change}")
+            console.print(f"  {hypothesis.where}: {hypothesis.change}")
         for sentence in xla.summary(result.xla):
             console.print(sentence)
-        console.print("Wrote " + " and ".join(filter(None, [result.optimized, result.report, result.specs.saved_to])))
+        written = [result.optimized, *result.copies, result.report, result.specs.saved_to]
+        console.print("Wrote " + " and ".join(filter(None, written)))
 
 
 def _overview(profile: Profile) -> str:
@@ -85,7 +86,7 @@ def show_profile(result: ProfileResult) -> None:
     for sentence in xla.summary(result.xla):
         console.print(sentence)
     for hypothesis in result.hypotheses[:MOST_CHANGES]:
-        console.print(f"Worth trying at line {hypothesis.line}, {hypothesis.rule}: {hypothesis.change}")
+        console.print(f"Worth trying at {hypothesis.where}, {hypothesis.rule}: {hypothesis.change}")
 
 
 def show_rules(rules: Sequence[Rule], in_full: bool) -> None:

@@ -51,7 +51,7 @@ def run_script(script):
 
 
 class _ForkedTrial(trials._Child):
-    def __init__(self, job, plan, environment):
+    def __init__(self, job, plan, environment, python):
         self.job, self.plan, self.folder, self.stopped = job, plan, Path(plan.scratch), None
         (self.folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
         self.process = _CONTEXT.Process(target=_child, args=(self.folder, run.main, str(self.folder / "plan.json")))

@@ -10,7 +10,7 @@ from study import numbers_in, run_bare, script
 
 import tc_optimize
 from tc_optimize.probes.candidate import LARGEST_SCRIPT_BYTES, Candidate
-from tc_optimize.skill.delivery import is_unedited, sealed
+from tc_optimize.skill.seals import is_unedited, sealed
 
 # Thousands of times slower than its jit, so that no noise can change what the search decides.
 SLOW = """\

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import seeds
 from .calls import Calls
+from .cells import Cells
 from .circuits import Circuits
 from .clock import Clock
 from .frameworks import Frameworks
@@ -33,6 +34,8 @@ class Hooks:
         self.solvers = Solvers(self.calls, plan.noise)
         self.loops = Loops(plan, self.circuits, phases, self.calls.work_done)
         self.networks = Networks(self.calls, self.loops)
+        self.cells = Cells(outputs, plan.observe)
+        self.end_cell = self.cells.end
         self.clock = Clock(plan.clock_tick)
         self.clocks = self.clock.replacements()
         self.iterate, self.repeat, self.padded = self.loops.iterate, self.loops.repeat, self.loops.padded

@@ -5,6 +5,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from .cells import is_notebook, last_statements
 from .records import Plan, Site
 from .sites import LoopShape, loops_in, site_of
 
@@ -18,6 +19,12 @@ def _hook(name: str, *arguments: ast.expr | int, at: ast.AST) -> ast.expr:
     function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
     nodes = [ast.Constant(value) if isinstance(value, int) else value for value in arguments]
     return ast.copy_location(ast.Call(function, nodes, []), at)
+
+
+def _ended(last: ast.stmt) -> list[ast.stmt]:
+    """The last statement of a notebook's cell, and the showing of what it leaves."""
+    shown = [last.value] if isinstance(last, ast.Expr) else []
+    return [*[last] * (not shown), ast.copy_location(ast.Expr(_hook("end_cell", *shown, at=last)), last)]
 
 
 class Instrumenter(ast.NodeTransformer):
@@ -42,7 +49,12 @@ class Instrumenter(ast.NodeTransformer):
         for shape in loops_in(self.file, copy.deepcopy(tree)):
             if self.plan.observe or shape.site in capped:
                 self.loops[shape.site] = self.register_loop(shape)
+        ends = last_statements(tree) if self.plan.observe and is_notebook(self.file) else []
+        body = list(tree.body)
         result: ast.Module = self.visit(tree)
+        result.body = [
+            new for old, x in zip(body, result.body, strict=True) for new in (_ended(x) if old in ends else [x])
+        ]
         return ast.fix_missing_locations(result)
 
     def _loop_at(self, head: ast.expr) -> int | None:

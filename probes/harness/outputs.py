@@ -142,6 +142,11 @@ class Outputs:
 
         pyplot.show = show
 
+    def show_and_close_figures(self) -> None:
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            pyplot.show()
+            pyplot.close("all")
+
     def _note_figure(self, figure: Any) -> None:
         arrays, labels = plotted_data(figure)
         for title, data in arrays:

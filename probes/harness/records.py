@@ -6,6 +6,7 @@ RECORD_FILE = "record.json"
 NUMBERS_FILE = "numbers.npz"
 INPUTS_FILE = "inputs.npz"
 MODULES_FOLDER = "modules"
+CELL_MARK = "Notebook cell "  # with its number, a statement at the start of each
 
 STAGING_PHASES = ("path search", "trace", "lower", "compile")
 PHASES = ("import", "set-up", *STAGING_PHASES, "first execution", "steady execution")
@@ -43,10 +44,11 @@ class ProbeRequest:
 @dataclass(frozen=True)
 class Plan:
     script: str  # what the script sees as __file__
-    sources: dict[str, str]  # file of the user's -> file that holds the bytes to run in its place
+    sources: dict[str, str]  # file of the user's, from the script's folder -> file with the bytes to run in its place
     args: list[str]
     scratch: str
     deadline: float
+    copies: dict[str, str] = field(default_factory=dict)  # optimized copy -> the module that it is profiled as
     observe: bool = False  # otherwise the source runs as it is, to be timed
     allow_network: bool = False
     double: bool = False

@@ -19,6 +19,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from . import devices, flags, fusions, landlock, mirror, seeds, sizes, usercode
+from .cells import is_notebook
 from .guards import Guards
 from .hooks import Hooks
 from .imports import ImportWatcher
@@ -100,8 +101,9 @@ class Trial:
         return probe if is_probed else watched(index, callee)
 
     def compile(self, path: str) -> CodeType:
-        source = Path(self.plan.sources.get(path, path)).read_bytes()
-        name = usercode.loaded[path] = os.path.relpath(mirror.plain(path), mirror.plain(self.folder))
+        name = os.path.relpath(mirror.plain(os.path.abspath(path)), mirror.plain(self.folder))
+        name = usercode.loaded[path] = self.plan.copies.get(name, name)
+        source = Path(self.plan.sources.get(name, path)).read_bytes()
         if path == self.plan.script:
             self.record.digest = hashlib.sha256(source).hexdigest()
         if not (self.plan.observe or self.plan.caps):
@@ -114,6 +116,8 @@ class Trial:
     def execute(self) -> None:
         module = sys.modules["__main__"] = ModuleType("__main__")
         module.__file__ = self.plan.script
+        if is_notebook(self.plan.script):
+            self.hooks.cells.enter(self.plan.script)
         sys.argv = [self.plan.script, *self.plan.args]
         sys.path.insert(0, self.folder)
         if os.path.isdir(brought := os.path.join(self.plan.scratch, MODULES_FOLDER)):
@@ -159,7 +163,7 @@ class Trial:
             record.circuits.dtype = getattr(sys.modules["tensorcircuit"], "dtypestr", "")
         record.circuits.single_precision |= record.circuits.dtype != "complex128"
         record.contractions, record.networks = dataclasses.replace(hooks.networks.facts), hooks.networks.report()
-        record.modules = list(usercode.loaded.values())
+        record.modules = list(dict.fromkeys(usercode.loaded.values()))
 
     def _gather_results(self) -> None:
         record, plan, boundaries = self.record, self.plan, self.hooks.boundaries
@@ -181,7 +185,9 @@ class Trial:
 
     def _write(self) -> None:
         text = json.dumps(dataclasses.asdict(self.record))
-        Path(self.plan.scratch, RECORD_FILE).write_text(text)
+        draft = Path(self.plan.scratch, "draft")
+        draft.write_text(text)
+        draft.replace(draft.with_name(RECORD_FILE))
 
     def _sample(self, parent: int) -> None:
         while time.perf_counter() - self.started < self.plan.deadline:

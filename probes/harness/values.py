@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from types import FrameType, FunctionType
 from typing import Any
 
+from . import usercode
 from .frameworks import is_symbolic
 from .records import Argument, Kind
 
@@ -99,10 +100,16 @@ def kind_of(value: Any) -> Kind:
     return Kind("static" if isinstance(value, Hashable) else "other")
 
 
+def _is_users(kind: type) -> bool:
+    # A module that importlib has loaded from a path may not be listed.
+    module = sys.modules.get(kind.__module__)
+    return module is None or not usercode.is_library(getattr(module, "__file__", None) or __file__)
+
+
 def data_in(frame: FrameType | None) -> dict[str, Kind]:
     """The numbers, arrays and circuits that a frame can name, also as attributes of the script's own objects."""
     named = frame.f_globals | dict(frame.f_locals) if frame else {}
-    objects = {name: x for name, x in named.items() if type(x).__module__ == "__main__" and hasattr(x, "__dict__")}
+    objects = {name: x for name, x in named.items() if _is_users(type(x)) and hasattr(x, "__dict__")}
     named |= {f"{name}.{attribute}": x for name, owner in objects.items() for attribute, x in vars(owner).items()}
     kinds = {name: kind_of(value) for name, value in named.items() if not name.startswith(("__", "."))}
     return {name: kind for name, kind in kinds.items() if kind.name not in ("static", "other")}
@@ -138,7 +145,7 @@ def mark_of(value: Any, depth: int = 4) -> object:
     attributes = getattr(value, "__dict__", {})
     if "_nqubits" in attributes:
         return _Identity(value), len(attributes.get("_qir", attributes.get("_calls", ())))
-    return (_Identity(value), mark_of(attributes, depth - 1)) if package == "__main__" and depth else object()
+    return (_Identity(value), mark_of(attributes, depth - 1)) if _is_users(kind) and depth else object()
 
 
 def type_of(value: Any) -> str:

@@ -1,0 +1,44 @@
+"""What Jupyter would show of a notebook's cells, which is among its results."""
+
+import ast
+import builtins
+import os
+from typing import Any
+
+from .outputs import Outputs
+from .records import CELL_MARK
+from .values import leaves, number_kind
+
+
+def is_notebook(path: str) -> bool:
+    return path.endswith(".ipynb")
+
+
+def _is_mark(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and str(getattr(statement.value, "value", "")).startswith(CELL_MARK)
+
+
+def last_statements(tree: ast.Module) -> list[ast.stmt]:
+    """Of each cell."""
+    ends = [*map(_is_mark, tree.body[1:]), True]
+    return [x for x, is_last in zip(tree.body, ends, strict=False) if is_last and not _is_mark(x)]
+
+
+class Cells:
+    def __init__(self, outputs: Outputs, observe: bool) -> None:
+        self.outputs, self.observe = outputs, observe
+
+    def enter(self, notebook: str) -> None:
+        os.chdir(os.path.dirname(notebook))
+        vars(builtins)["display"] = self.display
+
+    def display(self, *values: Any, **_: Any) -> None:
+        for value in values if self.observe else ():
+            if isinstance(value, str):
+                print(value)
+            elif any(map(number_kind, leaves(value))):
+                self.outputs.add("shown value", value)
+
+    def end(self, value: Any = None) -> None:
+        self.display(value)
+        self.outputs.show_and_close_figures()
