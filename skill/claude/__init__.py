@@ -1,0 +1,1 @@
+"""Claude as a proposer, for `--claude`. See docs/claude.md."""

@@ -1,0 +1,76 @@
+"""The numbers that a script's author has named, which a proposal must keep and must stay right for."""
+
+import ast
+import dataclasses
+import random
+from collections import defaultdict
+from collections.abc import Collection
+
+from ...probes.candidate import Candidate
+from ...rewriters.program import Program, is_call_of, walk
+from ...rewriters.variables import Variables
+
+Key = tuple[str, str]  # the function or class, empty at the top level, and the name
+
+# Downwards, so that a probability stays one. Each number gets its own factor, so that equal ones part.
+FACTORS = (0.88, 0.97)
+_SEEDERS = "seed default_rng RandomState Random PRNGKey key set_random_state get_random_state manual_seed set_seed"
+
+
+def _literal(node: ast.AST | None) -> ast.expr | None:
+    number = node.operand if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) else node
+    is_number = isinstance(number, ast.Constant) and type(number.value) in (int, float)
+    return node if is_number and isinstance(node, ast.expr) else None
+
+
+def _given(program: Program, binding: ast.AST) -> ast.AST | None:
+    """What an assignment or a default gives to a name."""
+    parent = program.parents[binding]
+    if isinstance(parent, ast.Assign | ast.AnnAssign):
+        return parent.value
+    if isinstance(parent, ast.arguments):
+        pairs = [*zip(reversed(parent.posonlyargs + parent.args), reversed(parent.defaults), strict=False)]
+        keywords = zip(parent.kwonlyargs, parent.kw_defaults, strict=True)
+        return next((default for name, default in (*pairs, *keywords) if name is binding), None)
+    if isinstance(parent, ast.Tuple) and isinstance(values := _given(program, parent), ast.Tuple):
+        is_plain = not walk([parent, values], ast.Starred)
+        return next(
+            (x for name, x in zip(parent.elts, values.elts, strict=False) if name is binding and is_plain), None
+        )
+    return None
+
+
+def named_numbers(program: Program) -> dict[Key, ast.expr | None]:
+    """Every name, with its literal if it is bound once and to a plain number."""
+    found: dict[Key, list[ast.AST | None]] = defaultdict(list)
+    for variable, bindings in Variables(program).bindings.items():
+        if isinstance(variable.scope, ast.Module | ast.FunctionDef | ast.ClassDef):
+            found[getattr(variable.scope, "name", ""), variable.name] += [_given(program, x) for x in bindings]
+    for call in walk(program.tree, ast.Call):
+        if is_call_of(call, "add_argument") and call.args:
+            found["", ast.unparse(call.args[0])] += [x.value for x in call.keywords if x.arg == "default"]
+    return {key: _literal(values[0]) if len(values) == 1 else None for key, values in found.items()}
+
+
+def settings_of(original: Program, parent: Program) -> dict[Key, str]:
+    """Those of the author that the best version still has. What an earlier change added may be tuned."""
+    authors = named_numbers(original)
+    return {key: ast.unparse(node) for key, node in named_numbers(parent).items() if node and authors.get(key)}
+
+
+def perturbed(program: Program, keys: Collection[Key]) -> Candidate:
+    """With other real values for these names, and other seeds. Integers are sizes, and stay."""
+    values: dict[ast.expr, float] = {}
+    for key, node in named_numbers(program).items():
+        if node and key in keys:
+            value, factor = ast.literal_eval(node), random.Random(repr(key)).uniform(*FACTORS)
+            if isinstance(value, float):
+                values[node] = value * factor or 1 - factor
+            elif "seed" in key[1].lower():
+                values[node] = value + 1
+    for call in (call for call in walk(program.tree, ast.Call) if is_call_of(call, *_SEEDERS.split())):
+        for seed in [*call.args, *(x.value for x in call.keywords)][:1]:
+            if isinstance(seed, ast.Constant) and isinstance(seed.value, int):
+                values[seed] = seed.value + 1
+    edits = [program.source.replacing(node, repr(value)) for node, value in values.items()]
+    return dataclasses.replace(program.candidate, source=program.source.edited(edits))
