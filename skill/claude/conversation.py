@@ -115,7 +115,7 @@ class Conversation:
             raise Ended("time", OUT_OF_TIME) from None
         except anthropic.AnthropicError as error:
             raise _explained(error) from error
-        except (ValueError, RuntimeError) as error:  # the SDK's, for broken JSON and for events out of order
+        except ValueError as error:
             message = f"The exchange with Claude is malformed ({type(error).__name__}). Check the key, and run again."
             raise Ended("error", message) from error
         finally:
