@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..probes.errors import Failure
+from .claude.records import Settings
 from .options import Parser, names, print_json, size
 
 EXIT_CODES = {"equal": 0, "different": 1, "unverified": 4}
@@ -56,6 +57,10 @@ def _parser(command: str) -> Parser:
     option("optimize", "--save-spec", metavar="FILE", help="save the winners there, for a later run to try first")
     option("optimize", "--isolate", action="store_true", help="also measure each change alone")
     option("optimize", "--force", action="store_true", help="replace outputs that you have edited")
+    option("optimize", "--claude", action="store_true", help="also ask Claude; sends your source code to Anthropic")
+    option("optimize", "--claude-model", metavar="NAME", help=f"default: {Settings.model}")
+    option("optimize", "--claude-rounds", type=int, metavar="N", help=f"most requests (default {Settings.rounds})")
+    option("optimize", "--claude-tokens", type=int, metavar="N", help=f"most tokens (default {Settings.tokens})")
     option("compare", "--no-timing", action="store_false", dest="timing", help="only the verdict")
     option(running, "--ray", metavar="ADDRESS", help="run the trials on a Ray cluster: HOST:PORT, or auto")
     option(running, "--allow-network", action="store_true", help="let the script connect, in every trial")

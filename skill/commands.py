@@ -19,6 +19,7 @@ from ..rewriters.catalogue import RULES, chosen_rules
 from ..rewriters.rule import Rule
 from . import environment
 from .agenda import LEAST_SHARE, hypothesis_of, survey
+from .claude.records import PROPOSER, Settings
 from .delivery import Outputs
 from .judge import Judge, Version
 from .report import render
@@ -133,6 +134,10 @@ def optimize(
     save_spec: StrPath | None = None,
     isolate: bool = False,
     force: bool = False,
+    claude: bool = False,
+    claude_model: str | None = None,
+    claude_rounds: int | None = None,
+    claude_tokens: int | None = None,
     allow_network: bool = False,
     ray: str | None = None,
     progress: Progress = _silent,
@@ -146,6 +151,11 @@ def optimize(
     outputs = Outputs(Path(script), force)
     outputs.check()
     tuner = Tuner(original, spec, save_spec, only, skip, (list(args), objective, calls, max_memory, sorted(allow)))
+    proposer = None
+    if settings := Settings.of(claude, claude_model, claude_rounds, claude_tokens):
+        from .claude.proposer import Claude  # the SDK is slow to import
+
+        proposer = Claude(settings, progress, is_last=not (allow or isolate))
     with Runner.open(args, budget, allow_network, ray) as runner:
         scaling = Scaling(runner, original, progress)
 
@@ -156,8 +166,10 @@ def optimize(
             goal = Goal("memory" if ending == "memory" else objective, calls, hot_calls(first.trial.record))
             tuning = tuner.tuning_for(written.trial.record, first.trial.record)
             search = Search(runner, Judge(runner, first, goal, max_memory), rules, goal, progress, tuning)
+            if proposer and not written.trial.finished:
+                proposer.decline("the script does not finish as written. Run it at a smaller size, or raise --budget")
             if first.trial.finished:
-                search.run(isolate, allow)
+                search.run(isolate, allow, proposer)
             return written, search
 
         written, search = tuner.with_kept_runs(runner, searched, progress)
@@ -184,6 +196,7 @@ def optimize(
             advice=_advice(first, rules, goal),
             environment=environment.describe(first.trial.record.devices) | runner.hardware,
             rival=search.rival,
+            claude=proposer.consultation if proposer else None,
             xla=findings,
             size=search.best.trial.record.size if delivered else None,
             sizes=scaling.checks if delivered else [],
@@ -200,7 +213,7 @@ def _final_verification(search: Search) -> Verification:
         return Verification("unverified", why_unfinished(search.original.trial))
     if search.kept:
         return search.best.verification
-    doubts = [attempt.reason for attempt in search.attempts if attempt.outcome == "unverified"]
+    doubts = [x.reason for x in search.attempts if x.outcome == "unverified" and x.hypothesis.rule != PROPOSER]
     return Verification("unverified", doubts[0]) if doubts else Verification("equal")
 
 

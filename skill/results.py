@@ -7,10 +7,11 @@ from ..probes.diagnosis import Profile
 from ..probes.harness.records import ProgramSize
 from ..probes.timing import Measurement, Timing
 from ..probes.verification import Verdict, Verification
+from .claude.records import Consultation
 from .specs import Account
 from .xla import XlaFindings
 
-Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld"]
+Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld", "refused"]
 
 
 def saved_seconds(measured: Measurement) -> float:
@@ -114,3 +115,4 @@ class Optimization(Comparison):
     size: ProgramSize | None = None  # of the optimized script; the profile has the original's
     sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second
     specs: Account = field(default_factory=Account)
+    claude: Consultation | None = None  # with --claude

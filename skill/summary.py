@@ -50,6 +50,7 @@ def add_result(status: Status, document: dict[str, Any]) -> None:
         found = TypeAdapter(Optimization).validate_python(document)
         status.result, status.profile, status.ideas = _verdict(found), _diagnosis(found), _ideas(found)
         status.optimized, status.report = found.optimized, found.report
+        status.result.notes += [str(found.claude)] if found.claude else []
     elif "hypotheses" in document:
         profiled = TypeAdapter(ProfileResult).validate_python(document)
         status.profile, status.ideas = _diagnosis(profiled), _ideas(profiled)

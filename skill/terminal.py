@@ -53,7 +53,9 @@ def show_comparison(result: Comparison) -> None:
             console.print(_table(("Size", "Before", "After", "Checked"), wording.size_rows(result.sizes)))
         kept = [attempt.hypothesis for attempt in result.attempts if attempt.outcome == "kept" and result.optimized]
         for hypothesis in kept[:MOST_CHANGES]:
-            console.print(f"  line {hypothesis.line}: {hypothesis.change}")
+            console.print(f"  line {hypothesis.line}: {hypothesis.change} ({wording.credit(hypothesis)})")
+        if result.claude:
+            console.print(str(result.claude))
         for sentence in xla.summary(result.xla):
             console.print(sentence)
         console.print("Wrote " + " and ".join(filter(None, [result.optimized, result.report, result.specs.saved_to])))

@@ -1,7 +1,8 @@
 """Figures and verdicts in words, alike in the report and on the terminal."""
 
 from ..probes.timing import Measurement, Timing
-from .results import Attempt, Comparison, Optimization, SizeCheck
+from .claude.records import PROPOSER
+from .results import Attempt, Comparison, Hypothesis, Optimization, SizeCheck
 
 
 def duration(seconds: float) -> str:
@@ -47,6 +48,10 @@ def size_rows(checks: list[SizeCheck]) -> list[tuple[str, str, str, str]]:
     return [
         (x.setting, cost(x.before), cost(x.after), "same results" if x.verified else "runs to its end") for x in checks
     ]
+
+
+def credit(hypothesis: Hypothesis) -> str:
+    return "proposed by Claude" if hypothesis.rule == PROPOSER else f"rule {hypothesis.rule}"
 
 
 def effect(attempt: Attempt) -> str:
