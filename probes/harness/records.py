@@ -264,6 +264,7 @@ class Record:
     requests: list[ProbeRequest] = field(default_factory=list)
     probes: list[ProbeResult] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)  # the paths that a first observed run looked at
     devices: str = ""
     fusions: list[Fusion] = field(default_factory=list)
     devices_probed: list[DeviceStage] = field(default_factory=list)

@@ -68,6 +68,7 @@ class Redirection:
         self.overlay = overlay
         self.local = threading.local()
         self.on_text_file: Callable[[str, io.TextIOWrapper], io.TextIOWrapper] = lambda _, stream: stream
+        self.on_call: Callable[..., None] | None = None  # gets the function's name and arguments
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
@@ -108,7 +109,10 @@ class Redirection:
 
         @functools.wraps(real)
         def routed(*args: Any, **kwargs: Any) -> Any:
-            if getattr(self.local, "real", False) or (reads_only and self.overlay.untouched):
+            is_real = getattr(self.local, "real", False)
+            if self.on_call and not is_real:
+                self.on_call(name, *args, *kwargs.values())
+            if is_real or (reads_only and self.overlay.untouched):
                 return real(*args, **kwargs)
             with self.suspended():
                 return route(real, *args, **kwargs)

@@ -22,6 +22,7 @@ from . import devices, flags, fusions, landlock, mirror, seeds, sizes, usercode
 from .guards import Guards
 from .hooks import Hooks
 from .imports import ImportWatcher
+from .inputs import Inputs
 from .instrument import HOOKS, Instrumenter
 from .numbers import Numbers
 from .outputs import Outputs
@@ -63,6 +64,7 @@ class Trial:
         self.phases = Phases("set-up" if plan.observe else "steady execution")
         self.hooks = Hooks(plan, self.phases, self.outputs)
         self.guards = Guards()
+        self.inputs = Inputs(self.redirection.overlay.shared)
         self.script_ended = False
 
     def install(self) -> None:
@@ -71,6 +73,7 @@ class Trial:
         self.redirection.install(imports)
         if self.plan.observe:
             self.redirection.on_text_file = self.outputs.tapped
+            self.redirection.on_call = None if self.plan.probe_inputs else self.inputs.note
         self.guards.install(imports, self.plan.allow_network)
         seeds.install()
         self.hooks.attach(imports)
@@ -163,6 +166,7 @@ class Trial:
 
     def _gather_results(self) -> None:
         record, plan, boundaries = self.record, self.plan, self.hooks.boundaries
+        record.inputs = sorted(self.inputs.paths)
         self.outputs.flush()
         with self.redirection.suspended():
             record.items = self.outputs.close()
