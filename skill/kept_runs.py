@@ -1,25 +1,55 @@
 """Keeps the original's observed runs from a saved search, since they are most of what repeating it would cost.
 
-They are trusted only once a new run of the saved winners agrees with them. No timed run is ever kept.
+They serve while the files and variables that the script read are the same, and only once a new run of the saved
+winners agrees with them. No timed run is ever kept.
 """
 
 import contextlib
+import hashlib
 import os
+import re
 import shutil
+import stat
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..probes.candidate import Candidate
-from ..probes.harness.records import NUMBERS_FILE
+from ..probes.harness.records import NUMBERS_FILE, Record
 from ..probes.journal import Journal
 from ..probes.trials import Job, Trial
 
 KEPT_DAYS = 30
 
+_STAMP_FILE = "stamp"
+_OF_THE_LIBRARIES = re.compile(r"(JAX|XLA)_\w+|PYTHONPATH|CUDA_VISIBLE_DEVICES")
+
 
 class Outdated(Exception):
     """The saved winners do not hold against the kept runs, so the script's inputs may have changed since."""
+
+
+def sources_of(original: Candidate, record: Record) -> list[bytes]:
+    """The script and the user's modules that it loaded."""
+    paths = [original.script.parent / name for name in sorted(record.modules)]
+    return [original.source, *(path.read_bytes() for path in paths if path != original.script and path.is_file())]
+
+
+def _state_of(path: str) -> object:
+    try:
+        if path.endswith(os.sep):
+            return sorted(os.listdir(path))
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return stat.S_ISDIR(status.st_mode) or (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _stamp(original: Candidate, record: Record) -> str:
+    """Of what a run depends on, apart from its source and its arguments."""
+    quoted = {word.decode() for x in sources_of(original, record) for word in re.findall(rb"['\"](\w+)(?=['\"])", x)}
+    variables = sorted(item for item in os.environ.items() if item[0] in quoted or _OF_THE_LIBRARIES.fullmatch(item[0]))
+    return hashlib.sha256(ascii((variables, [_state_of(path) for path in record.inputs])).encode()).hexdigest()
 
 
 class KeptRuns(Journal):
@@ -33,8 +63,10 @@ class KeptRuns(Journal):
     def recall(self, job: Job, args: Sequence[str]) -> Trial | None:
         with contextlib.suppress(OSError, ValueError):
             if (trial := super().recall(job, args)) and (trial.folder / NUMBERS_FILE).exists():
-                self.recalled += 1
-                return trial
+                if (trial.folder / _STAMP_FILE).read_text() == _stamp(self.original[0], trial.record):
+                    self.recalled += 1
+                    return trial
+                shutil.rmtree(trial.folder)
         return None
 
     def keep(self, job: Job, args: Sequence[str], trial: Trial) -> Trial:
@@ -45,7 +77,9 @@ class KeptRuns(Journal):
         with contextlib.suppress(OSError):
             # They hold the script and its results.
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            return trial if trial.folder.parent == self.folder else super().keep(job, args, trial)
+            if trial.folder.parent != self.folder:
+                (trial.folder / _STAMP_FILE).write_text(_stamp(self.original[0], trial.record))
+                return super().keep(job, args, trial)
         return trial
 
     def forget(self) -> None:

@@ -70,8 +70,13 @@ class Entry(_Table):
 
     def is_for(self, script: Path, folder: Path) -> bool:
         """As in a .gitignore, a pattern with no slash is for a file's name in any folder."""
-        text = Path(os.path.relpath(script, folder)).as_posix() if "/" in self.script else script.name
-        return fnmatch.fnmatchcase(text, self.script.removeprefix("./"))
+        if "/" not in self.script:
+            return fnmatch.fnmatchcase(script.name, self.script)
+        path = script if os.path.isabs(self.script) else Path(os.path.relpath(script, folder))
+        pattern = self.script.removeprefix("./") + "*" * self.script.endswith("/")
+        # A star does not lead out of the spec's folder.
+        is_inside = path.parts.count("..") == pattern.split("/").count("..")
+        return is_inside and any(fnmatch.fnmatchcase(path.as_posix(), x) for x in (pattern, pattern.replace("**/", "")))
 
     def holds_in(self, run: Circumstances | None) -> bool:
         """Where nothing runs, no condition on hardware or size holds."""
@@ -127,9 +132,12 @@ def _explained(error: pydantic.ValidationError, text: str) -> str:
     cause = {
         "extra_forbidden": f"there is no such key. Choose from {known}",
         "missing": f"it is missing. Begin the file with `version = {VERSION}`",
+        "literal_error": f"write `version = {VERSION}`",
         "model_type": "write it as a table, like { min = 10, max = 20 }",
-        "list_type": "begin each entry with [[tuning]]" if keys == ["tuning"] else 'write it as a list, like ["jit"]',
+        "list_type": 'write it as a list, like ["jit"]',
     }.get(first["type"], first["msg"].removeprefix("Value error, "))
+    if keys == ["tuning"] and first["type"] != "value_error":
+        cause = "begin each entry with [[tuning]]"
     item = [first["input"]] if isinstance(first["input"], str) and isinstance(first["loc"][-1], int) else []
     place = f"line {_line(text, keys + item, entry)}" + f", entry {entry}" * bool(entry)
     return f"{place}, {keys[-1]!r}: {cause}"

@@ -12,7 +12,7 @@ from pathlib import Path
 import tomlkit
 
 from ..probes.errors import UsageError
-from .spec_file import VERSION, Circumstances, entries_of, read_text
+from .spec_file import LARGEST_SPEC_BYTES, VERSION, Circumstances, entries_of, read_text
 from .spec_names import Step
 
 _NEW_SPEC = f"# A tuning spec for tc-optimize.\nversion = {VERSION}\n"
@@ -68,6 +68,8 @@ def save(
     written = re.sub("\n", "\r\n", document.as_string()) if "\r\n" in text else document.as_string()
     try:
         content = ("\ufeff" * text.startswith("\ufeff") + written).encode()
+        if len(content) > LARGEST_SPEC_BYTES:
+            raise UsageError(f"The other outputs are written, but {path} would pass its limit. Save in another file.")
         if trees and trees_name:
             _replace(path.with_name(trees_name), trees)
         _replace(path.resolve(), content)

@@ -26,6 +26,11 @@ class Spec:
     def beside(self, name: str) -> str:
         return os.path.normpath(self.path.parent / name)
 
+    @property
+    def lends_winners(self) -> bool:
+        """A renamed copy of a script has no entry, and whoever gives a spec with only one means that one."""
+        return self.is_given and len(self.entries) == 1
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -59,6 +64,19 @@ class Account:
     recalled: bool = False  # the original's profile and reference results are from the run that saved them
     saved_to: str | None = None
     unsaved: bool = False  # --save-spec was given, and the search had nothing to save
+    run: Circumstances | None = None  # what the entries' conditions were compared with
+
+    @property
+    def remarks(self) -> list[str]:
+        """For the report and the terminal."""
+        sentences = {
+            "Nothing has changed since the saved search, so only its winners were tried. "
+            "To search again, delete the fingerprint in the spec.": self.repeated,
+            "The original's profile, and its results to compare with, are from the run that saved the winners. "
+            "The optimized script's results, and the timings of both for the speed-up, are new.": self.recalled,
+            "No spec was saved, since the search had no result to save.": self.unsaved,
+        }
+        return [sentence for sentence, holds in sentences.items() if holds]
 
 
 def _project_spec(script: Path) -> Path | None:
@@ -191,8 +209,7 @@ def link(
         against = [x.source for x in linked if not x.overruled_by and _overrules(x, new)]
         against += ["--only"] * bool(only and new.action != "forbid" and _rule_of(new.name) not in only)
         linked.append(dataclasses.replace(new, overruled_by=next(iter(against), None)))
-    # A renamed copy of a script has no entry, and whoever gives a spec with only one means that one.
-    sole = [(spec, number, x) for spec, number, x in entries if spec.is_given and len(spec.entries) == 1]
+    sole = [(spec, number, x) for spec, number, x in entries if spec.lends_winners]
     for spec, number, entry in applying + sole:
         if entry.winners is not None:
             winners = [Step.parse(text) for text in entry.winners]

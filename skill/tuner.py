@@ -16,10 +16,11 @@ from ..probes.trials import Runner
 from ..probes.verification import Verdict
 from ..probes.xla_flags import on_gpu
 from . import environment, spec_writer
-from .kept_runs import KeptRuns, Outdated
+from .kept_runs import KeptRuns, Outdated, sources_of
 from .search import Search
 from .spec_file import Circumstances
 from .spec_names import Step, is_trees
+from .spec_trees import check_trees
 from .specs import Account, Decision, Tuning, link, load, located
 
 StrPath = str | os.PathLike[str]
@@ -66,6 +67,7 @@ class Tuner:
     ) -> None:
         self.original, self.only, self.skip, self.options = original, only, skip, options
         self.specs = load(original.script, [given] if isinstance(given, str | os.PathLike) else given)
+        check_trees(self.specs, original.script)
         self.save_to = None if save_to is None else located(Path(save_to))
         if self.save_to:
             spec_writer.check_target(self.save_to)
@@ -73,6 +75,8 @@ class Tuner:
 
     def with_kept_runs(self, runner: Runner, search: Callable[[], Found], say: Callable[[str], None]) -> Found:
         """Runs a search, from the original's kept runs if there are any, and anew if they turn out not to hold."""
+        if self.specs:
+            say(f"Tuning specs: {', '.join(str(spec.path) for spec in self.specs)}")
         has_winners = any(entry.winners for spec in self.specs for entry in spec.entries)
         if runner.journal is None and (has_winners or self.save_to):
             kept = KeptRuns(
@@ -102,14 +106,12 @@ class Tuner:
 
     def _fingerprint(self, tuning: Tuning, winners: Sequence[Step], record: Record) -> str:
         """The same in every checkout of a project, on like machines."""
-        script = self.original.script
-        modules = [
-            path for name in sorted(record.modules) if (path := script.parent / name) != script and path.is_file()
-        ]
-        sources = [source.splitlines() for source in [self.original.source, *map(Path.read_bytes, modules)]]
+        sources = [source.splitlines() for source in sources_of(self.original, record)]
         standing = tuning.in_force("forbid", "pin", "order", "allow")
         decided = [(x.action, Path(x.name).name if is_trees(x.name) else x.name) for x in standing]
-        return _digest(sources, self.options, decided, list(winners), self.run.device, self.run.cores, _installation())
+        # The size may come from a data file.
+        run = dataclasses.replace(self.run, memory_gb=0)
+        return _digest(sources, self.options, decided, list(winners), run, _installation())
 
     def account(self, search: Search, verdict: Verdict) -> Account:
         decisions = [dataclasses.replace(x, effect=_effect(x, search)) for x in search.tuning.decisions]
@@ -118,7 +120,7 @@ class Tuner:
         saved_to = str(self.save_to) if self.save_to and has_result else None
         files = [str(spec.path) for spec in self.specs]
         unsaved = bool(self.save_to) and not saved_to
-        return Account(files, decisions, search.is_repeat, search.tuning.is_recalled, saved_to, unsaved)
+        return Account(files, decisions, search.is_repeat, search.tuning.is_recalled, saved_to, unsaved, self.run)
 
     def save(self, search: Search, account: Account) -> None:
         """While the trials' folders still exist."""

@@ -72,10 +72,10 @@ def test_a_saved_search_is_repeated_with_one_run_of_the_original(tmp_path, monke
     assert f"| {lab.spec}, entry 1 | pauli_sum:mvp kept; jit kept |" in report
     assert "from the run that saved the winners" in report
 
-    # Neither a spec nor the kept runs vouch for a change: the same rule, now wrong, is refused.
+    # With the old angle written in, the rule gives just the kept results. Those no longer count.
     def wrong(place, evidence):
         for found in RULES[1].rewrite(place, evidence):
-            edit = dataclasses.replace(found.edits[0], text="'6 s'; open = lambda _: __import__('io').StringIO('1')")
+            edit = dataclasses.replace(found.edits[0], text="'6 s'; open = lambda _: __import__('io').StringIO('0.3')")
             yield dataclasses.replace(found, edits=(edit,))
 
     lab.set_angle(0.4)

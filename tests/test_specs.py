@@ -69,6 +69,9 @@ def test_the_manuals_examples_are_valid(tmp_path):
         ('script = "studies/*"', True),
         ('script = "./vqe.py"', False),
         ('script = "qaoa.py"', False),
+        ('script = "studies/"', True),
+        ('script = "**/studies/**/vqe.py"', True),
+        ('script = "/*/studies/vqe.py"', True),
         ('device = "*h100"', True),
         ('device = "gpu"', True),
         ('device = "cpu"', False),
@@ -82,6 +85,11 @@ def test_an_entry_applies_by_script_hardware_and_size(tmp_path, condition, appli
     spec(tmp_path / "tc-optimize.toml", f'{condition}\nforbid = ["jit"]')
     assert linked(tmp_path / "studies/vqe.py", run=SERVER).selects("jit") != applies
     assert linked(tmp_path / "studies/vqe.py", run=None).selects("jit") != (applies and "script" in condition)
+
+
+def test_a_pattern_leaves_the_specs_folder_only_where_it_says_so(tmp_path):
+    given = spec(tmp_path / "a/a.toml", 'script = "*/*"\nforbid = ["jit"]', 'script = "../b/*"\nforbid = ["vmap"]')
+    assert [x.name for x in linked(tmp_path / "b/run.py", given).decisions] == ["vmap"]
 
 
 def test_the_order_is_options_given_files_project_user(tmp_path, monkeypatch):
@@ -142,6 +150,9 @@ def test_a_rule_and_its_variants(tmp_path, entries, banned, wished):
         ('version = 1\n[[tuning]]\npin = ["jit"]\nforbid = ["jit"]', "both forbidden and asked for"),
         ("version = 1\n[tuning]", "[[tuning]]"),
         ("[[tuning]]", "`version = 1`"),
+        ("version = '1'", "line 1, 'version': write `version = 1`"),
+        ("version = 1\ntuning = ['jit']", "line 2, entry 1, 'tuning': begin each entry with [[tuning]]"),
+        ("version = 1\n[[tuning]]\nwinners = ['jit', 3]", "line 3, entry 1, 'winners'"),
         ("\nversion = 2\nnew = true", "line 2: the spec has version 2"),
         ("version = 1\n[[tuning]]\npin = [\n<<<<<<< HEAD\n", "line 4"),
         ("version = 1\n# \xe9", "line 2: this is not UTF-8"),
