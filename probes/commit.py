@@ -1,15 +1,18 @@
 """Writes out a commit of the user's repository. Nothing in the repository changes."""
 
+import importlib.util
 import os
+import py_compile
 import subprocess
 import tempfile
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import UsageError
 from .mirror import Mirror, link_entries
 
-_SUBMODULE_MODE = "160000"
+_SUBMODULE_MODE, _FILE_MODE = "160000", "100"
 # Git sets these for its hooks. They would turn a command for a submodule on the outer repository.
 _OF_A_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
@@ -60,9 +63,18 @@ class Commit:
             facts, _, name = entry.partition("\t")
             if facts.startswith(_SUBMODULE_MODE) and (self.top / name / ".git").exists():
                 Commit(self.top / name, facts.split()[-1])._write_to(copy / name)
+            elif facts.startswith(_FILE_MODE) and name.endswith(".py"):
+                _compile_alike(self.top / name, copy / name)
         listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
         for name in [".git", *filter(None, _git(self.top, *listing, trouble=trouble).split("\0"))]:
             _share(self.top / name, copy / name)
+
+
+def _compile_alike(module: Path, copy: Path) -> None:
+    """Trials write no bytecode. A checkout of TensorCircuit that had it on one side only would seem faster there."""
+    if os.path.exists(importlib.util.cache_from_source(module)):
+        with warnings.catch_warnings(action="ignore"):
+            py_compile.compile(str(copy), quiet=2)
 
 
 def _share(ignored: Path, link: Path) -> None:
