@@ -1,0 +1,278 @@
+"""A real Ray cluster of two nodes. Run it with `make test-cluster`; `make test` does not collect this file."""
+
+import contextlib
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import ray
+from isolation import why_not_isolated
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from study import script
+from test_command import COMMAND, SLOW, run
+
+from tc_optimize.contraction.network import Network
+from tc_optimize.contraction.search import search
+from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.errors import BudgetSpent, UsageError
+from tc_optimize.probes.harness import launch
+from tc_optimize.probes.timing import Goal, Stopwatch
+from tc_optimize.probes.trials import Job, Runner
+
+if reason := why_not_isolated():
+    pytest.fail(f"Ray is not started here: {reason}. Run `make test-cluster`.", pytrace=False)
+
+# Given 127.0.0.1, Ray would look for an outside address to use in its place.
+ADDRESS = "127.0.0.2:6379"
+CORES = 2
+RAY = [sys.executable, "-m", "ray.scripts.scripts"]
+HEAD = ["--node-ip-address=127.0.0.2", "--head", "--port=6379", "--include-dashboard=false", "--disable-usage-stats"]
+WORKER = ["--node-ip-address=127.0.0.3", f"--address={ADDRESS}"]
+
+
+def until(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return found
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+class Node:
+    """It has a temporary folder of its own, and sees the folder `hidden` empty."""
+
+    def __init__(self, name, home, hidden, *words):
+        self.tmp, self.log = home / name, home / f"{name}.log"
+        self.tmp.mkdir()
+        # Without this file, Ray asks the clouds' metadata services where it runs, even with its statistics off.
+        (self.tmp / "ray_bootstrap_config.yaml").write_text("{}")
+        hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', hidden]
+        sizes = [f"--num-cpus={CORES}", "--num-gpus=0", "--object-store-memory=200000000"]
+        ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+        variables = os.environ | dict.fromkeys(("HOME", "TMPDIR"), str(self.tmp))
+        variables |= {"RAY_TEST_NODE": name, "PYTHONUNBUFFERED": "1"}
+        with self.log.open("w") as log:
+            command = [*hide, *RAY, "start", "--block", *sizes, *ports, *words]
+            self.process = psutil.Popen(command, env=variables, stdout=log, stderr=log, cwd=home)
+
+    def is_up(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return "Ray runtime started" in self.log.read_text()
+
+    def trial(self):
+        for process in self.process.children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if launch.__file__ in process.cmdline():
+                    return process
+        return None
+
+    def kill(self):
+        if self.process.poll() is None:
+            for process in [self.process, *self.process.children(recursive=True)]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self.process.wait()
+
+
+@pytest.fixture(scope="module")
+def hidden(tmp_path_factory):
+    return tmp_path_factory.mktemp("projects")
+
+
+@pytest.fixture(scope="module")
+def nodes(hidden):
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))  # short, for Ray's sockets
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        for name, value in (settings | {"RAY_TMPDIR": str(home)}).items():
+            patch.setenv(name, value)
+        started = {}
+        for name, words in (("head", HEAD), ("worker", WORKER)):
+            started[name] = Node(name, home, hidden, *words)
+            stack.callback(started[name].kill)
+            until(started[name].is_up)
+        yield started
+
+
+@pytest.fixture
+def project(hidden, monkeypatch):
+    folder = Path(tempfile.mkdtemp(dir=hidden))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def runner(nodes, project):
+    with Runner.open([], 900, False, ADDRESS) as opened:
+        assert len(opened.cluster.nodes) == 2
+        yield opened
+    assert not leftovers(nodes)
+
+
+def leftovers(nodes):
+    return [path for node in nodes.values() for path in node.tmp.glob("tc-optimize-*")]
+
+
+def waiting_script(project, signal):
+    source = f"import os, time\nwhile not os.path.exists({str(signal)!r}):\n    time.sleep(0.1)\n"
+    return Candidate.read(script(project, source))
+
+
+def test_the_scripts_folder_travels_to_both_nodes(runner, project, monkeypatch):
+    monkeypatch.setenv("MY_SETTING", "7")
+    (project / "data").mkdir()
+    (project / "data/field.txt").write_text("0.25")
+    script(project, "NAME = 'sibling'", "model.py")
+    source = f"""
+        import os, model
+        print(os.environ["RAY_TEST_NODE"], os.path.exists({str(project)!r}))
+        print(model.NAME, open("data/field.txt").read(), os.environ["MY_SETTING"])
+        open("result.txt", "w").write(__file__)
+        """
+    job = Job(Candidate.read(script(project, source)), 200, {"observe": True})
+    trials = runner.run(job, job)
+    printed = sorted((trial.folder / "stdout").read_text() for trial in trials)
+    assert printed == [f"{name} False\nsibling 0.25 7\n" for name in ("head", "worker")]
+    files = [[item.text for item in x.record.items if item.channel == "file result.txt"] for x in trials]
+    assert files[0] == files[1] and files[0][-1].endswith("/run.py")
+    assert not (project / "result.txt").exists()
+
+
+def test_a_trial_has_all_cores_of_its_node(runner, nodes, project, tmp_path):
+    place = NodeAffinitySchedulingStrategy(runner.cluster.nodes[0].id, soft=False)
+    with ThreadPoolExecutor() as pool:
+        trials = pool.submit(runner.run, Job(waiting_script(project, tmp_path / "go"), 200))
+        until(nodes["worker"].trial)
+        rival = ray.remote(num_cpus=1, scheduling_strategy=place)(lambda: (tmp_path / "go").exists()).remote()
+        until(lambda: ray.available_resources().get("CPU") == CORES)
+        assert not ray.wait([rival], timeout=5)[0]
+        (tmp_path / "go").touch()
+        assert trials.result()[0].finished
+    assert ray.get(rival, timeout=200)
+
+
+def test_a_lost_worker_costs_a_retry(runner, nodes, project, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        trials = pool.submit(runner.run, Job(waiting_script(project, tmp_path / "go"), 200))
+        first = until(nodes["worker"].trial)
+        first.parent().kill()
+        until(lambda: is_gone(first))
+        (tmp_path / "go").touch()
+        assert trials.result()[0].finished
+    assert runner.cluster.losses == 1
+
+
+def test_a_trial_that_is_lost_every_time_is_given_up(runner, project):
+    source = "import os, signal\nos.kill(os.getppid(), signal.SIGKILL)"
+    (trial,) = runner.run(Job(Candidate.read(script(project, source)), 200))
+    assert trial.record.ending == "lost"
+    assert runner.run(Job(Candidate.read(script(project, "pass")), 200))[0].finished
+
+
+def test_the_budget_holds(runner, nodes, project, tmp_path):
+    runner.budget = runner.elapsed + 10
+    with pytest.raises(BudgetSpent):
+        runner.run(Job(waiting_script(project, tmp_path / "never"), 200))
+    until(lambda: not nodes["worker"].trial())
+
+
+def test_tasks_spread_are_retried_and_end_when_closed(runner, tmp_path):
+    def perform(task):
+        if task == "die once" and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        if task == "hang":
+            (tmp_path / "draft").write_text(str(os.getpid()))
+            (tmp_path / "draft").rename(tmp_path / "pid")
+            time.sleep(900)
+        (tmp_path / os.environ["RAY_TEST_NODE"]).touch()
+        while not all((tmp_path / name).exists() for name in ("head", "worker", "pid")):
+            time.sleep(0.1)
+        return task
+
+    results = runner.cluster.spread(perform, iter(["hang", "die once", "a", "b", "c"]), 300)
+    assert {next(results) for _ in range(4)} == {"die once", "a", "b", "c"}
+    hanging = psutil.Process(int((tmp_path / "pid").read_text()))
+    results.close()
+    until(lambda: is_gone(hanging))
+
+
+def test_a_path_search_runs_on_the_cluster(runner):
+    ring = Network(tuple((at, (at + 1) % 12, 12 + at % 6) for at in range(12)), (), (2,) * 18)
+    assert {row.method for row in search(ring, 20, spread=runner.cluster.spread)} > {"default"}
+
+
+def test_the_main_job_outlives_a_worker(nodes, project):
+    script(project, "STEPS = 100_000", "settings.py")
+    script(project, "from settings import STEPS\n" + SLOW)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, project, "run.py", "--ray", ADDRESS, "--only", "jit", "--budget", "400")
+        until(nodes["head"].trial).parent().kill()  # the head takes part only in verification
+        code, result, errors = running.result()
+    assert result["environment"]["cluster"] == "nodes used: 2; trials lost: 2"
+    assert (code, result["verdict"], result["faster"]) == (0, "equal", True), errors + json.dumps(result)
+    before, after = (result["measurement"][side]["node"] for side in ("before", "after"))
+    assert before == after != ""
+    assert before in (project / "run_report.md").read_text()
+    assert "magnetisation_jit" in (project / "run_optimized.py").read_text()
+
+
+def test_an_interruption_delivers_the_best_version_and_leaves_nothing(nodes, project):
+    script(project, SLOW.replace("STEPS", "100_000"))
+    command = [*COMMAND, "run.py", "--json", "--only", "jit", "--ray", "auto"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "Confirming" in line)
+        until(nodes["worker"].trial)
+        process.terminate()
+        result = json.loads(process.communicate()[0])
+    assert (process.returncode, result["verdict"], result["confirmed"]) == (0, "equal", False)
+    assert (project / "run_optimized.py").exists()
+    until(lambda: not nodes["worker"].trial(), 10)
+    assert not leftovers(nodes)
+
+
+def test_a_node_with_other_versions_is_refused(nodes, monkeypatch):
+    monkeypatch.setattr("tc_optimize.probes.node.metadata", SimpleNamespace(version=lambda _: "0.0"))
+    with pytest.raises(UsageError, match=r"has tc-optimize \S+, not 0\.0"), Runner.open([], 900, False, ADDRESS):
+        pass
+
+
+def test_a_wrong_address_gets_its_remedy():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for address in ("local", "ray://127.0.0.1:10001", f"127.0.0.1:{silent.getsockname()[1]}"):
+            with pytest.raises(UsageError, match="ray start --head"), Runner.open([], 900, False, address):
+                pass
+
+
+def test_both_sides_move_when_their_node_is_lost(runner, nodes, project, tmp_path):
+    """The last test, since it leaves one node."""
+    before, after = Candidate.read(script(project, "pass", "before.py")), waiting_script(project, tmp_path / "go")
+    stopwatch, lost = Stopwatch(runner, lambda _: [], 200), runner.cluster.nodes[0].name
+    stopwatch.pool(before).append(stopwatch.time(before))
+    with ThreadPoolExecutor() as pool:
+        comparing = pool.submit(stopwatch.compare, before, after, Goal())
+        until(nodes["worker"].trial)
+        nodes["worker"].kill()
+        (tmp_path / "go").touch()
+        measured = comparing.result()
+    assert stopwatch.pool(before)[0].node == lost
+    assert measured.before.node == measured.after.node != lost
+    assert measured.runs[0] == len(stopwatch.pool(before)) - 1
+    del nodes["worker"]
