@@ -18,6 +18,7 @@ from .linear import LinearFlow
 from .patch import Declined, Patch
 from .program import Program, is_call_of, last_name, position, walk
 from .rule import Proposal, Rule
+from .variables import Variables
 
 # By variant, the most qubits: a sparse matrix has about as many entries as terms times amplitudes.
 MOST_QUBITS = {"coo": 16, "mvp": 26, "mpo": math.inf}
@@ -44,12 +45,12 @@ def _operators(term: ast.Call) -> dict[str, list[ast.expr]] | None:
 def _circuit_of(node: ast.Call) -> str | None:
     """The circuit, if the call measures a Pauli string."""
     allowed = ("x", "y", "z", "ps", *_HARMLESS)
-    plain = all(keyword.arg in allowed for keyword in node.keywords)
+    plain = all(x.arg in allowed if x.arg else is_call_of(node, "expectation_ps") for x in node.keywords)
     is_term = is_call_of(node, "expectation_ps") or (is_call_of(node, "expectation") and _operators(node))
     return dotted(node.func.value) if plain and is_term and isinstance(node.func, ast.Attribute) else None
 
 
-def _siblings(program: Program, term: ast.Call) -> list[ast.Call]:
+def siblings(program: Program, term: ast.Call) -> list[ast.Call]:
     function = program.function_of(term)
     calls = [call for call in walk(function, ast.Call) if program.function_of(call) is function]
     return [call for call in calls if _circuit_of(call) == _circuit_of(term)]
@@ -57,21 +58,30 @@ def _siblings(program: Program, term: ast.Call) -> list[ast.Call]:
 
 def find(program: Program) -> list[ast.Call]:
     """The first term of each circuit that has several."""
-    groups = {tuple(_siblings(program, call)) for call in program.own(ast.Call) if _circuit_of(call)}
+    groups = {tuple(siblings(program, call)) for call in program.own(ast.Call) if _circuit_of(call)}
     firsts = [terms[0] for terms in groups if len(terms) >= FEWEST_TERMS or any(map(program.loops_around, terms))]
     return sorted(firsts, key=position)
 
 
-def _check_circuit_rests(evidence: Evidence, flow: LinearFlow, terms: list[ast.Call], circuit: str) -> None:
-    receivers = {getattr(term.func, "value", None) for term in terms}
+def _check_circuit_rests(flow: LinearFlow, terms: list[ast.Call], circuit: str) -> None:
+    variables, receivers = flow.variables, {getattr(term.func, "value", None) for term in terms}
     first = min(term.lineno for term in terms)
     for statement in flow.region:
         if (statement.end_lineno or 0) >= first:
             uses = [x for x in walk(statement, ast.expr) if dotted(x) == circuit and x not in receivers]
-            if uses or evidence.variables.of(
-                getattr(terms[0].func, "value", terms[0])
-            ) in evidence.variables.captured_by(evidence.variables.reach([statement])[1:]):
+            held = variables.of(getattr(terms[0].func, "value", terms[0]))
+            if uses or held in variables.captured_by(variables.reach([statement])[1:]):
                 raise Declined(f"{circuit} may change between the terms, at line {statement.lineno}")
+
+
+def sum_of(variables: Variables, terms: list[ast.Call]) -> LinearFlow | None:
+    """None if the terms are not added up. Declines if their sum is not that of one circuit's terms."""
+    flow = LinearFlow(variables, terms)
+    if not flow.is_sum:
+        return None
+    flow.check()
+    _check_circuit_rests(flow, terms, _circuit_of(terms[0]) or "")
+    return flow
 
 
 def _symbol(patch: Patch, term: ast.Call, pauli: str) -> str:
@@ -87,18 +97,15 @@ def _symbol(patch: Patch, term: ast.Call, pauli: str) -> str:
 
 def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, circuit = evidence.program, _circuit_of(first) or ""
-    terms = _siblings(program, first)
+    terms = siblings(program, first)
     calls = [facts for term in terms if (facts := evidence.call(term))]
     kinds = {facts.receiver.detail if facts.receiver else "" for facts in calls}
     kind, _, width = min(kinds, default="").partition(" ")
     count = sum(facts.calls for facts in calls)
     if len(kinds) != 1 or kind != "Circuit" or count < FEWEST_TERMS:
         return []
-    flow = LinearFlow(evidence.variables, terms)
-    if not flow.is_sum:
+    if not (flow := sum_of(evidence.variables, terms)):
         return []
-    flow.check()
-    _check_circuit_rests(evidence, flow, terms, circuit)
     gates = sum(facts.gates for facts in evidence.drivers(calls))
     share = 0.9 if all(x.direct_calls for x in calls) else min(0.7, 0.15 + 2 * count / (2 * count + gates))
     # Such terms each contract the circuit, which an MPO does once.

@@ -20,6 +20,7 @@ def accumulates(p):
     e = 0.0
     for i in range(3):
         e += weights[i] * c.expectation_ps(x=[i], y=[(i + 1) % 3])
+        e += c.expectation_ps(**{"xyz"[i]: [i]})
         e -= c.expectation_ps(z=[i - 1]) / 2
     return K.real(e)
 
