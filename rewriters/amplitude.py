@@ -11,7 +11,7 @@ from .evidence import Evidence
 from .patch import Patch
 from .program import Program, is_call_of
 from .rule import Proposal, Rule
-from .variables import Variables
+from .variables import Variables, variables_in
 
 
 def _vector(program: Program, call: ast.Call) -> ast.expr:
@@ -30,10 +30,13 @@ def _reads_one_entry(program: Program, use: ast.expr) -> bool:
     return is_read and not isinstance(getattr(outer, "slice", None), ast.Slice | ast.Tuple | ast.List | ast.Compare)
 
 
+def entries_read(variables: Variables, call: ast.Call) -> list[ast.expr]:
+    return final_uses(variables, _vector(variables.program, call))
+
+
 def find(program: Program) -> list[ast.Call]:
     calls = [call for call in program.own(ast.Call) if reads_state(call, "probability")]
-    variables = Variables(program) if calls else None
-    uses = {call: final_uses(variables, _vector(program, call)) for call in calls if variables}
+    uses = {call: entries_read(variables_in(program), call) for call in calls}
     return [call for call in calls if all(_reads_one_entry(program, use) for use in uses[call])]
 
 

@@ -20,7 +20,7 @@ MOST_QUBITS = 24
 SAVED_SHARE = 0.9
 
 
-def _draws_shots(program: Program, call: ast.Call) -> bool:
+def draws_shots(program: Program, call: ast.Call) -> bool:
     if not isinstance(call.func, ast.Attribute) or program.qualified(call.func):
         return False
     if is_call_of(call.func.value, "shots_of"):
@@ -34,7 +34,7 @@ def _draws_shots(program: Program, call: ast.Call) -> bool:
 
 def find(program: Program) -> list[ast.Call]:
     """The first, since the others change with it."""
-    return [call for call in program.own(ast.Call) if _draws_shots(program, call)][:1]
+    return [call for call in program.own(ast.Call) if draws_shots(program, call)][:1]
 
 
 def _saved_share(evidence: Evidence, call: ast.Call) -> float:
@@ -48,7 +48,7 @@ def _saved_share(evidence: Evidence, call: ast.Call) -> float:
 
 def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     program = evidence.program
-    found = {call: evidence.call(call) for call in program.own(ast.Call) if _draws_shots(program, call)}
+    found = {call: evidence.call(call) for call in program.own(ast.Call) if draws_shots(program, call)}
     direct = {call: facts for call, facts in found.items() if facts and facts.direct_calls}
     widths = {call: receiver_width(evidence, call, "Circuit", "CompiledCircuit") for call in direct}
     calls = [call for call in direct if 0 < widths[call] <= MOST_QUBITS and _saved_share(evidence, call)]

@@ -24,7 +24,7 @@ from .variables import Variables
 # Where less of the work is repeated, the compiled circuit alone does as well.
 LEAST_REPEATED = 0.45
 
-_READERS = (
+READERS = (
     "state wavefunction probability expectation expectation_ps amplitude sample operator_expectation "
     "sparse_expectation heisenberg_measurements spin_glass_measurements"
 ).split()
@@ -39,7 +39,7 @@ def _circuits(program: Program) -> list[ast.Call]:
 
 
 def _reads(variables: Variables, loop: ast.AST) -> bool:
-    return any(is_call_of(call, *_READERS) for call in walk(variables.reach([loop]), ast.Call))
+    return any(is_call_of(call, *READERS) for call in walk(variables.reach([loop]), ast.Call))
 
 
 def _builds(variables: Variables, tree: ast.AST) -> bool:

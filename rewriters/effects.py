@@ -11,7 +11,7 @@ _DRAWS = frozenset(
     "rand randn choice shuffle permutation standard_normal binomial multinomial".split()
 )
 # These draw from the global key unless they are handed their random numbers.
-_MAY_DRAW = frozenset(
+MAY_DRAW = frozenset(
     "sample measure measure_jit perfect_sampling cond_measure cond_measurement unitary_kraus general_kraus "
     "depolarizing amplitudedamping phasedamping sample_expectation_ps".split()
 )
@@ -23,7 +23,7 @@ def draws(program: Program, call: ast.Call) -> bool:
     name = last_name(call.func)
     if name in program.functions:  # the user's own, whose body tells
         return False
-    if name in _MAY_DRAW:
+    if name in MAY_DRAW:
         return not any(keyword.arg in ("status", "random_generator", "g") for keyword in call.keywords)
     return name in _DRAWS and not program.qualified(call.func).startswith("jax.")
 

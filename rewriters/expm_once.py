@@ -12,7 +12,7 @@ from .matrix_origins import cost_of_callers, derives_from_matrices, givers, matr
 from .patch import Declined, Patch
 from .program import Program, is_call_of, walk
 from .rule import Proposal, Rule
-from .variables import Variables
+from .variables import Variables, variables_in
 
 # For a smaller matrix, SciPy's expm is as fast as recognizing the matrix.
 FEWEST_ROWS = 16
@@ -40,7 +40,7 @@ def _varies(variables: Variables, node: ast.AST, seen: frozenset[ast.AST] = froz
     )
 
 
-def _parts(variables: Variables, call: ast.Call) -> list[ast.expr]:
+def parts_of(variables: Variables, call: ast.Call) -> list[ast.expr]:
     """The factors of the exponent, also where it has been given a name."""
     (exponent,) = call.args
     named = givers(variables, variables.resolve(exponent.id, exponent)) if isinstance(exponent, ast.Name) else []
@@ -50,12 +50,12 @@ def _parts(variables: Variables, call: ast.Call) -> list[ast.expr]:
 
 def _is_repeated(variables: Variables, call: ast.Call) -> bool:
     """Whether a number changes between the calls, and the matrix does not."""
-    parts = _parts(variables, call)
+    parts = parts_of(variables, call)
     varying = [part for part in parts if _varies(variables, part)]
     return 0 < len(varying) < len(parts) and not any(derives_from_matrices(variables, part) for part in varying)
 
 
-def _exponentials(variables: Variables) -> list[ast.Call]:
+def exponentials(variables: Variables) -> list[ast.Call]:
     program = variables.program
     calls = [x for x in program.own(ast.Call) if is_call_of(x, "expm") and len(x.args) == 1 and not x.keywords]
     plain = [x for x in calls if not isinstance(x.args[0], ast.Starred) and "sparse" not in program.qualified(x.func)]
@@ -64,7 +64,7 @@ def _exponentials(variables: Variables) -> list[ast.Call]:
 
 def find(program: Program) -> list[ast.Call]:
     """The first, since the others change with it."""
-    return _exponentials(Variables(program))[:1]
+    return exponentials(variables_in(program))[:1]
 
 
 def _application(program: Program, call: ast.Call) -> ast.BinOp | None:
@@ -86,8 +86,8 @@ def rewrite(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     if evidence.record.circuits.backend not in ("jax", "numpy", ""):
         raise Declined("the eigendecomposition is NumPy's, and serves only the NumPy and JAX back ends")
     patch, stake, code = Patch(program, first), Stake(), program.source.code
-    for call in _exponentials(variables):
-        rows = {x: sizes.get(x.id, 0) for x in walk(_parts(variables, call), ast.Name)}
+    for call in exponentials(variables):
+        rows = {x: sizes.get(x.id, 0) for x in walk(parts_of(variables, call), ast.Name)}
         is_small = 0 < max(rows.values()) < FEWEST_ROWS and not evidence.on_jax
         if is_small or any(size and _varies(variables, name) for name, size in rows.items()):
             continue

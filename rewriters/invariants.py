@@ -16,7 +16,7 @@ from .liveness import Liveness
 from .program import COMPREHENSIONS, Program, arguments_of, has_plain_arguments, is_call_of, last_name, walk
 from .purity import Purity
 from .transforms import static_parameters
-from .variables import Variable, Variables, wraps
+from .variables import Variable, variables_in, wraps
 
 # Calls that build or factorize an operator, simulate a circuit, or fill a tensor with random numbers.
 _COSTLY = re.compile(
@@ -51,7 +51,7 @@ class Invariants:
     def __init__(self, program: Program, given: Varying = frozenset()) -> None:
         """The parameters that are `given` count as constant."""
         self.program, self.given = program, given
-        self.variables = Variables(program)
+        self.variables = variables_in(program)
         self.liveness = Liveness(self.variables)
         self.purity = Purity(self.liveness)
         self._at_start: dict[ast.AST, Varying | None] = {}

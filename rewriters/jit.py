@@ -15,7 +15,7 @@ from .patch import Declined, Patch
 from .placement import home
 from .program import Program, arguments_of, has_plain_arguments, is_solver, last_name, position, walk
 from .rule import Proposal, Rule
-from .variables import Variables
+from .variables import variables_in
 
 # An argument is static only if each of its values serves this many calls.
 CALLS_PER_STATIC_VALUE = 4
@@ -23,7 +23,7 @@ CALLS_PER_STATIC_VALUE = 4
 
 def find(program: Program) -> list[ast.Call]:
     """Calls of the user's functions, and of transforms of them, that may lead to a circuit."""
-    variables = Variables(program)
+    variables = variables_in(program)
 
     def builds_circuit(call: ast.Call) -> bool:
         callee = [call.func, *call.args[:1]] if is_solver(program, call) else [call.func]

@@ -32,7 +32,7 @@ _MEASUREMENTS = ("expectation", "expectation_ps")
 _TEMPLATES = ("heisenberg_measurements", "spin_glass_measurements")
 _MATH = ("numpy.", "math.", "jax.numpy.")
 # Methods that may add a gate which is not unitary, and the option that truncates one.
-_DOUBTFUL = re.compile(
+DOUBTFUL = re.compile(
     r"any|unitary|exp1?|mpo|diagonal|multicontrol|apply.*|.*kraus.*|.*damping|depolarizing.*|reset|thermal.*|"
     r"cond.*|select_gate|post_?select.*|mid_measure.*|.*_qir|from_.*|split|.*noise.*|DMCircuit.*|MPSCircuit",
     re.IGNORECASE,
@@ -44,7 +44,7 @@ def _measurements(program: Program) -> list[ast.Call]:
     return [call for call in methods if isinstance(call.func, ast.Attribute) and not program.qualified(call.func)]
 
 
-def _unflagged(program: Program) -> list[ast.Call]:
+def unflagged(program: Program) -> list[ast.Call]:
     calls = filter(has_plain_arguments, _measurements(program))
     return [call for call in calls if all(keyword.arg != "enable_lightcone" for keyword in call.keywords)]
 
@@ -88,7 +88,7 @@ def _looks_unitary(evidence: Evidence) -> bool:
     builders = [facts for facts in drop_in.circuit_calls(evidence) if facts.gates]
     return (
         all(facts.site.file == name and facts.receiver for facts in builders)
-        and not any(map(_DOUBTFUL.fullmatch, words))
+        and not any(map(DOUBTFUL.fullmatch, words))
         and not any(isinstance(constant.value, complex) for constant in program.own(ast.Constant))
         and not any(is_call_of(call, "complex", "getattr") for call in program.own(ast.Call))
     )
@@ -96,7 +96,7 @@ def _looks_unitary(evidence: Evidence) -> bool:
 
 def _flagged(first: ast.Call, evidence: Evidence, comment: str) -> Patch:
     patch = Patch(evidence.program, first)
-    for call in _unflagged(evidence.program):
+    for call in unflagged(evidence.program):
         facts = evidence.call(call)
         if facts and facts.receiver and drop_in.width_of(facts):
             patch.add_keyword(call, "enable_lightcone=True")

@@ -20,7 +20,7 @@ from .patch import Patch
 from .program import LOOPS, Program, is_call_of, last_name, position
 from .rule import Proposal, Rule
 from .source import Edit
-from .variables import Variables
+from .variables import Variables, variables_in
 
 # The same limit as in kernels/sparse_rows.py, which this process must not import.
 FEWEST_ROWS = 64
@@ -32,14 +32,14 @@ NEGLIGIBLE = 0.05
 _SOLVERS = re.compile(r"tensorcircuit\.\w+\.(ode_)?evol_global|jax\.experimental\.ode\.odeint|diffrax\.ODETerm")
 
 
-def _solvers(program: Program) -> list[ast.Call]:
+def solvers_in(program: Program) -> list[ast.Call]:
     calls = [call for call in program.own(ast.Call) if _SOLVERS.fullmatch(program.qualified(call.func))]
     fewest = {"evol_global": 3, "ODETerm": 1}  # positional arguments, where the drop-in has other keywords
     plain = [x for x in calls if len(x.args) >= fewest.get(program.qualified(x.func).rpartition(".")[2], 0)]
     return [call for call in plain if not any(is_call_of(x, "matrix_free") for x in call.args)]
 
 
-def _factors(program: Program, node: ast.AST) -> list[ast.expr]:
+def factors_of(program: Program, node: ast.AST) -> list[ast.expr]:
     """Those of a product that may be its matrix, the likelier first."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
         return [node.left, node.right]
@@ -58,7 +58,7 @@ def _products(variables: Variables, sizes: dict[str, int]) -> dict[ast.expr, ast
     names: dict[ast.AST, str] = {call: program.qualified(call.func) for call in program.own(ast.Call)}
     fields = variables.reach(call for call, name in names.items() if _SOLVERS.fullmatch(name) or ".sparse_ode." in name)
     for node in program.own(ast.expr):
-        if (factors := _factors(program, node)) and not any(program.contains(field, node) for field in fields):
+        if (factors := factors_of(program, node)) and not any(program.contains(field, node) for field in fields):
             flows = [MatrixFlow(variables, [factor], sizes) for factor in factors]
             is_done = any(".sparse_sums." in names.get(x, "") for flow in flows for x in flow.inside)
             if not is_done and (holding := [flow.factors[0] for flow in flows if flow.leaves]):
@@ -68,10 +68,10 @@ def _products(variables: Variables, sizes: dict[str, int]) -> dict[ast.expr, ast
 
 def find(program: Program) -> list[ast.expr]:
     """The first solver and the first product, since the others change with them."""
-    variables = Variables(program)
+    variables = variables_in(program)
     solvers = [
         call
-        for call in _solvers(program)
+        for call in solvers_in(program)
         if derives_from_matrices(variables, call)
         or program.function_of(call) is not program.tree
         or program.loops_around(call)
@@ -80,7 +80,7 @@ def find(program: Program) -> list[ast.expr]:
 
 
 def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
-    program, solvers = evidence.program, _solvers(evidence.program)
+    program, solvers = evidence.program, solvers_in(evidence.program)
     largest = max(matrix_sizes(evidence).values(), default=0)
     is_dense = largest >= FEWEST_ROWS or (
         largest <= 2 and any(derives_from_matrices(evidence.variables, x) for x in solvers)
@@ -160,7 +160,7 @@ def _for_products(evidence: Evidence) -> list[Proposal]:
 def rewrite(place: ast.expr, evidence: Evidence) -> list[Proposal]:
     if evidence.record.circuits.backend not in ("jax", "numpy", ""):
         return []
-    is_solver = isinstance(place, ast.Call) and place in _solvers(evidence.program)
+    is_solver = isinstance(place, ast.Call) and place in solvers_in(evidence.program)
     return _for_solvers(place, evidence) if isinstance(place, ast.Call) and is_solver else _for_products(evidence)
 
 

@@ -17,14 +17,14 @@ from .patch import Patch
 from .program import Program, last_name, position, walk
 from .rule import Proposal, Rule
 from .source import Edit
-from .variables import Variables
+from .variables import Variables, variables_in
 
 # The fused kernel of fewer rotations compiles quickly.
 FEWEST_ROTATIONS = 16
 # An array with more entries than this for each rotation is data, and would be cut for nothing.
 MOST_ENTRIES_PER_ROTATION = 16
 _CLASSES = ("Circuit", "DMCircuit2", "MPSCircuit", "special")
-_GRADIENTS = re.compile(r"grad|vvag|vjp|jacrev|scipy_(optimize_)?interface|torch_interface|tensorflow_interface")
+GRADIENTS = re.compile(r"grad|vvag|vjp|jacrev|scipy_(optimize_)?interface|torch_interface|tensorflow_interface")
 
 
 def _rotations(program: Program, use: ast.AST) -> list[ast.Call]:
@@ -55,7 +55,7 @@ def _binding(variables: Variables, use: ast.Name) -> ast.arg | ast.Name | None:
     return last if is_sure and isinstance(last, ast.Name) else None
 
 
-def _sliced(variables: Variables) -> dict[ast.arg | ast.Name, list[ast.Name]]:
+def sliced(variables: Variables) -> dict[ast.arg | ast.Name, list[ast.Name]]:
     """By binding, the uses of an array that pick angles out of it."""
     program, found = variables.program, defaultdict(list)
     for node in program.own(ast.Subscript):
@@ -71,9 +71,9 @@ def _sliced(variables: Variables) -> dict[ast.arg | ast.Name, list[ast.Name]]:
 
 def find(program: Program) -> list[ast.Name]:
     """The first slice in a script that takes gradients, since the others change with it."""
-    if not any(_GRADIENTS.search(last_name(x.func)) for x in program.own(ast.Call)):
+    if not any(GRADIENTS.search(last_name(x.func)) for x in program.own(ast.Call)):
         return []
-    return [uses[0] for uses in _sliced(Variables(program)).values() if any(map(program.loops_around, uses))][:1]
+    return [uses[0] for uses in sliced(variables_in(program)).values() if any(map(program.loops_around, uses))][:1]
 
 
 def _join_indices(patch: Patch, use: ast.Name, integers: set[str]) -> None:
@@ -94,7 +94,7 @@ def _join_indices(patch: Patch, use: ast.Name, integers: set[str]) -> None:
 
 def rewrite(first: ast.Name, evidence: Evidence) -> list[Proposal]:
     program, chosen, gates = evidence.program, [], set[ast.Call]()
-    for binding, uses in _sliced(evidence.variables).items():
+    for binding, uses in sliced(evidence.variables).items():
         rotations = {gate for use in uses for gate in _rotations(program, use)}
         calls = [facts for gate in rotations if (facts := evidence.call(gate))]
         seen = {name: kind for facts in calls for name, kind in facts.variables.items()}

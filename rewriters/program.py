@@ -3,7 +3,7 @@
 import ast
 import functools
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..probes.candidate import Candidate
 from ..probes.harness.records import Site
@@ -19,10 +19,18 @@ LOOPS = (ast.For, ast.While, *COMPREHENSIONS)
 HELPER_MARK = "Added by tc-optimize."
 
 
+def _nodes(tree: ast.AST) -> list[ast.AST]:
+    """Kept on the tree, since the rules go through the same functions again and again, and change none."""
+    if "all_nodes" not in vars(tree):
+        vars(tree)["all_nodes"] = list(ast.walk(tree))
+    nodes: list[ast.AST] = vars(tree)["all_nodes"]
+    return nodes
+
+
 def walk(trees: ast.AST | Iterable[ast.AST], kind: type[Node]) -> list[Node]:
     """The nodes of one kind, in the order of the source."""
     roots = [trees] if isinstance(trees, ast.AST) else trees
-    found = [node for tree in roots for node in ast.walk(tree) if isinstance(node, kind)]
+    found = [node for tree in roots for node in _nodes(tree) if isinstance(node, kind)]
     return sorted(found, key=position)
 
 
@@ -48,12 +56,17 @@ def arguments_of(call: ast.Call) -> dict[str, ast.expr]:
     return {str(index): value for index, value in enumerate(call.args)} | {x.arg or "": x.value for x in call.keywords}
 
 
+def _is_helper(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.FunctionDef | ast.ClassDef) and HELPER_MARK in (ast.get_docstring(statement) or "")
+
+
 class Program:
     def __init__(self, candidate: Candidate) -> None:
         self.candidate = candidate
         self.source = Source(candidate.source)
         self.tree = ast.parse(candidate.source)
-        self.parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+        self.parents = {child: node for node in _nodes(self.tree) for child in ast.iter_child_nodes(node)}
+        self._own: dict[type, list[Any]] = {}
 
     def site(self, node: ast.expr) -> Site:
         return site_of(self.candidate.script.name, node)
@@ -91,11 +104,10 @@ class Program:
 
     def own(self, kind: type[Node]) -> list[Node]:
         """The nodes of one kind that are the user's, and not of a helper that was added."""
-        definitions = ast.FunctionDef | ast.ClassDef
-        added = [
-            x for x in self.tree.body if isinstance(x, definitions) and HELPER_MARK in (ast.get_docstring(x) or "")
-        ]
-        return walk([statement for statement in self.tree.body if statement not in added], kind)
+        if kind not in self._own:
+            added = set(walk(filter(_is_helper, self.tree.body), kind)) | {self.tree}
+            self._own[kind] = [node for node in walk(self.tree, kind) if node not in added]
+        return list(self._own[kind])
 
     @functools.cached_property
     def indent(self) -> str:
@@ -129,6 +141,11 @@ class Program:
     def names(self) -> frozenset[str]:
         fields = (getattr(node, field, None) for node in ast.walk(self.tree) for field in ("id", "arg", "name"))
         return frozenset(name for name in fields if isinstance(name, str)).union(self.imports)
+
+    @functools.cached_property
+    def words(self) -> frozenset[str]:
+        """The names that are used or bound, and those of attributes."""
+        return frozenset(map(last_name, self.parents))
 
 
 def is_solver(program: Program, call: ast.AST) -> bool:

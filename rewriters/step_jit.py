@@ -17,7 +17,7 @@ from .patch import Declined, Patch
 from .placement import home
 from .program import Program, is_call_of, last_name, walk
 from .rule import Proposal, Rule
-from .variables import Variable, Variables
+from .variables import Variable, Variables, variables_in
 
 Assignment = ast.Assign | ast.AugAssign
 
@@ -32,18 +32,25 @@ class Step:
         return [statement for statement in self.block if statement not in self.statements]
 
 
+def _unpacked(target: ast.expr) -> list[ast.expr]:
+    """All three of `(loss, aux), gradient`."""
+    return (
+        [x for part in target.elts for x in _unpacked(part)] if isinstance(target, ast.Tuple | ast.List) else [target]
+    )
+
+
 def _targets(statement: ast.stmt) -> list[ast.expr]:
     if not isinstance(statement, Assignment):
         return []
     targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-    return [element for target in targets for element in getattr(target, "elts", [target])]
+    return [element for target in targets for element in _unpacked(target)]
 
 
 def _reads(variables: Variables, statements: list[ast.stmt]) -> set[Variable]:
     return set(variables.read_by(statements))
 
 
-def _step_from(variables: Variables, gradient: ast.Assign) -> Step | None:
+def step_from(variables: Variables, gradient: ast.Assign) -> Step | None:
     """The array arithmetic that follows from a call, up to where it has changed the call's arguments."""
     program = variables.program
     block = program.block_of(gradient)
@@ -61,13 +68,13 @@ def _step_from(variables: Variables, gradient: ast.Assign) -> Step | None:
 
 def find(program: Program) -> list[ast.Assign]:
     """Gradients whose result goes on to change their own argument."""
-    variables = Variables(program)
+    variables = variables_in(program)
 
     def is_gradient(call: ast.expr) -> bool:
         names = [last_name(node) for node in walk(variables.reach([call]), ast.expr)]
         return isinstance(call, ast.Call) and any("grad" in name or name == "vvag" for name in names)
 
-    return [x for x in program.own(ast.Assign) if is_gradient(x.value) and _step_from(variables, x)]
+    return [x for x in program.own(ast.Assign) if is_gradient(x.value) and step_from(variables, x)]
 
 
 def _check_order(variables: Variables, step: Step) -> None:
@@ -143,7 +150,7 @@ def _outputs(evidence: Evidence, step: Step, inputs: dict[Variable, ast.expr], n
 
 def rewrite(gradient: ast.Assign, evidence: Evidence) -> list[Proposal]:
     program, variables, facts = evidence.program, evidence.variables, evidence.call(gradient.value)
-    step = _step_from(variables, gradient)
+    step = step_from(variables, gradient)
     if step is None or facts is None or facts.direct_calls < 2:
         return []
     _check_order(variables, step)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .program import COMPREHENSIONS, Program, is_call_of, walk
 
-_TRANSFORMS = (
+TRANSFORMS = (
     "jit grad value_and_grad vmap pmap vvag vectorized_value_and_grad partial checkpoint remat "
     "jacfwd jacrev jacobian hessian scipy_interface scipy_optimize_interface "
     "on_jax torch_interface tensorflow_interface"
@@ -20,7 +20,7 @@ _MUTATORS = frozenset(
 
 def wraps(value: ast.AST) -> bool:
     """Whether an expression makes a function, and runs none."""
-    return isinstance(value, ast.Lambda) or is_call_of(value, *_TRANSFORMS)
+    return isinstance(value, ast.Lambda) or is_call_of(value, *TRANSFORMS)
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ class Variables:
         self.program = program
         self.bindings: dict[Variable, list[ast.AST]] = defaultdict(list)
         self.shared: dict[ast.AST, set[str]] = defaultdict(set)  # declared global or nonlocal
-        for node in ast.walk(program.tree):
+        self._callees: dict[ast.AST, list[ast.AST]] = {}
+        for node in program.parents:
             if isinstance(node, ast.Global | ast.Nonlocal):
                 self.shared[program.function_of(node)].update(node.names)
-        bound = [(node, name) for node in ast.walk(program.tree) if (name := _bound_name(node))]
+        bound = [(node, name) for node in program.parents if (name := _bound_name(node))]
         self.locals = {
             Variable(scope, name) for node, name in bound if name not in self.shared[scope := self._scope(node)]
         }
@@ -136,6 +137,10 @@ class Variables:
                 found += [x for x in binding.body if isinstance(x, ast.FunctionDef) and x.name.startswith("__")]
             elif isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value:
                 found += self._callables_in(parent.value)
+            elif isinstance(parent, ast.Tuple):
+                values = getattr(getattr(self.program.parents[parent], "value", None), "elts", [])
+                paired = [value for target, value in zip(parent.elts, values, strict=False) if target is binding]
+                found += [x for value in paired for x in self._callables_in(value)]
         return found
 
     def _callables_in(self, value: ast.expr) -> list[ast.AST]:
@@ -156,9 +161,10 @@ class Variables:
     def is_mutated(self, variable: Variable) -> bool:
         return any(self._changed_by(node) == variable for node in ast.walk(self.program.tree))
 
-    @functools.cache  # noqa: B019  (it lives as long as the analysis of one script)
     def _called_from(self, tree: ast.AST) -> list[ast.AST]:
-        return [definition for variable in self.read_by([tree]) for definition in self.definitions(variable)]
+        if tree not in self._callees:
+            self._callees[tree] = [x for variable in self.read_by([tree]) for x in self.definitions(variable)]
+        return self._callees[tree]
 
     def reach(self, trees: Iterable[ast.AST]) -> list[ast.AST]:
         """Some code, and all the user's code that running it may run."""
@@ -182,3 +188,9 @@ class Variables:
     def changed_by_calling(self, function: ast.AST) -> set[Variable]:
         body = function.body if isinstance(function, ast.FunctionDef) else [function]
         return {variable for variable in self.written_by(body) if self._is_outside(variable, [function])}
+
+
+@functools.lru_cache(maxsize=1)
+def variables_in(program: Program) -> Variables:
+    """One analysis for all the rules that look at a script."""
+    return Variables(program)

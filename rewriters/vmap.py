@@ -16,7 +16,7 @@ from .patch import Declined, Patch
 from .program import COMPREHENSIONS, Program, arguments_of, has_plain_arguments, is_call_of, last_name, walk
 from .rule import Proposal, Rule
 from .source import Edit
-from .variables import Variable
+from .variables import Variable, Variables
 
 FEWEST_TRIPS = 4
 LARGEST_BATCH = 512
@@ -25,7 +25,7 @@ BATCH_AMPLITUDES = 2**19
 Loop = ast.For | ast.ListComp | ast.GeneratorExp
 
 
-def _loop_of(program: Program, call: ast.Call) -> Loop | None:
+def loop_of(program: Program, call: ast.Call) -> Loop | None:
     """The loop that makes this call once on every trip."""
     inner: ast.AST = call
     for outer in program.ancestors(call):
@@ -44,16 +44,16 @@ def _loop_of(program: Program, call: ast.Call) -> Loop | None:
 
 def find(program: Program) -> list[ast.Call]:
     calls = [call for call in program.own(ast.Call) if has_plain_arguments(call) and (call.args or call.keywords)]
-    return [call for call in calls if not program.qualified(call.func) and _loop_of(program, call)]
+    return [call for call in calls if not program.qualified(call.func) and loop_of(program, call)]
 
 
 def _header(loop: Loop) -> ast.For | ast.comprehension:
     return loop if isinstance(loop, ast.For) else loop.generators[0]
 
 
-def _preparation(evidence: Evidence, loop: Loop, call: ast.Call) -> list[ast.stmt] | None:
+def preparation(variables: Variables, loop: Loop, call: ast.Call) -> list[ast.stmt] | None:
     """The statements that compute the call's arguments; None if they depend on earlier results."""
-    program, variables = evidence.program, evidence.variables
+    program = variables.program
     body = loop.body if isinstance(loop, ast.For) else []
     before = body[: body.index(program.statement_of(call))] if body else []
     prepared: list[ast.stmt] = []
@@ -137,12 +137,12 @@ def _keeps_branches(evidence: Evidence, call: ast.Call) -> bool:
 
 def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, variables, source = evidence.program, evidence.variables, evidence.program.source
-    loop, facts = _loop_of(program, call), evidence.call(call)
+    loop, facts = loop_of(program, call), evidence.call(call)
     trips = evidence.loop(_header(loop).iter) if loop else None
     if not (loop and facts and trips) or (trips.total or 0) < FEWEST_TRIPS or not facts.numeric_result:
         return []
     is_users = any(isinstance(x, ast.FunctionDef | ast.Lambda) for x in variables.reach([call.func]))
-    prepared = _preparation(evidence, loop, call) if is_users else None
+    prepared = preparation(variables, loop, call) if is_users else None
     if prepared is None:
         return []
     target = _header(loop).target

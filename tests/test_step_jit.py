@@ -36,6 +36,14 @@ def with_backend_optimizer():
     print(value, p, optimizer.update(p, p))
 
 
+def with_auxiliary_results():
+    p, with_aux = start, K.jit(K.value_and_grad(lambda p: (loss(p), p[0]), has_aux=True))
+    for _ in range(3):
+        (value, first), g = with_aux(p)
+        p = p - 0.1 * g
+    print(value, first, p)
+
+
 def by_hand():
     p, m = start, 0 * start
     for t in range(1, 4):
@@ -104,13 +112,14 @@ def adds_noise():
 
 
 with_optax(), with_backend_optimizer(), by_hand(), Model().fit(), in_a_function()
-stops_before_the_update(), logs_old_parameters(), updates_in_numpy(), adds_noise()
+with_auxiliary_results(), stops_before_the_update(), logs_old_parameters(), updates_in_numpy(), adds_noise()
 """
 
 HITS = {
     "with_optax": "        return value, state, p\n\n    for restart in range(2):",
     "with_backend_optimizer": "value, p, optimizer.state = train_step(p, optimizer.state)",
     "by_hand": "m, p, gradient_norm = train_step(p, m, t)",
+    "with_auxiliary_results": "value, first, p = train_step(p)",
     "Model": "self.p = train_step(self.p)",
     "in_a_function": "value, state, p = train_step(p, state)",
 }
