@@ -56,7 +56,7 @@ def show_comparison(result: Comparison) -> None:
             console.print(f"  line {hypothesis.line}: {hypothesis.change} ({wording.credit(hypothesis)})")
         if result.claude:
             console.print(str(result.claude))
-        for sentence in xla.summary(result.xla):
+        for sentence in [*xla.summary(result.xla), *result.specs.remarks]:
             console.print(sentence)
         console.print("Wrote " + " and ".join(filter(None, [result.optimized, result.report, result.specs.saved_to])))
 
