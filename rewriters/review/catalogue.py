@@ -1,0 +1,5 @@
+"""Every check."""
+
+from . import frozen, repeats, sizes, staging, traps
+
+CHECKS = (*staging.CHECKS, *repeats.CHECKS, *sizes.CHECKS, *frozen.CHECKS, *traps.CHECKS)
