@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from ..rewriters import xla_flags
 from ..rewriters.catalogue import RULES
+from ..rewriters.review.catalogue import CHECKS
 from ..rewriters.rule import Proposal
 
 # Those of `review` that belong to no rule.
-WARNINGS: tuple[str, ...] = ()
+WARNINGS = tuple(check.name for check in CHECKS if check.name not in (rule.name for rule in RULES))
 
 PLAIN_VARIANT = "default"
 FLAGS_RULE = xla_flags.RULE.name

@@ -7,12 +7,14 @@ from .probes.errors import ScriptError, UsageError
 
 if TYPE_CHECKING:
     from .skill.commands import compare, optimize, profile
+    from .skill.reviewer import review
 
-__all__ = ["ScriptError", "UsageError", "compare", "optimize", "profile"]
+__all__ = ["ScriptError", "UsageError", "compare", "optimize", "profile", "review"]
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `tc-optimize --help` does not wait for NumPy and SciPy.
     if name in __all__:
-        return getattr(importlib.import_module(".skill.commands", __name__), name)
+        module = ".skill.reviewer" if name == "review" else ".skill.commands"
+        return getattr(importlib.import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
