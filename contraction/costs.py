@@ -11,6 +11,8 @@ from .network import Network, Tree
 WRITE_WEIGHT = 16
 # Multiply-adds of complex numbers in a second, on one CPU core. It only sizes budgets; finalists are measured.
 FLOPS_PER_SECOND = 4e9
+# The backward pass makes two contractions for each step.
+GRADIENT_PASSES = 3
 
 
 @dataclass(frozen=True)

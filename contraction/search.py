@@ -1,16 +1,17 @@
 """Spends a budget on finding trees for one network, and tabulates them."""
 
 import contextlib
+import functools
 import importlib.util
-import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import with_cotengra
-from .costs import FLOPS_PER_SECOND, WRITE_WEIGHT, Cost, cost_of
+from .costs import GRADIENT_PASSES, Cost, cost_of
 from .network import Network, Tree
-from .tasks import Found, Problem, Task, perform
+from .schedule import SHORTEST_TASK_SECONDS, Schedule
+from .slicing import sliced
+from .tasks import Found, Problem, Task, finished, perform
 from .workers import Spread, locally
 
 _REMEDIES = {
@@ -44,7 +45,7 @@ def unavailable() -> dict[str, str]:
 
 
 def default_tree(network: Network) -> Tree:
-    """What TensorCircuit's default contractor does with this network."""
+    """By the greedy method of TensorCircuit's default contractor."""
     from opt_einsum import paths
 
     inputs = [frozenset(map(str, term)) for term in network.inputs]
@@ -66,45 +67,41 @@ def search(
     max_elements: int | None = None,
     gradient: bool = False,
     calls: int | None = None,
+    shortest: float = SHORTEST_SEARCH_SECONDS,
     spread: Spread = locally,
 ) -> list[Row]:
-    """At least one row; those that fit come first, the cheapest first. With `calls`, it ends once more cannot pay."""
-    started, problem, missing = time.monotonic(), Problem(network, max_elements, gradient), unavailable()
-    tree = default_tree(network)
-    found = [Found("default", None, "", tree, cost_of(network, tree), time.monotonic() - started, 0.0)]
+    """At least one row; those that fit come first, the cheapest first.
 
-    def rank(one: Found) -> tuple[bool, int]:
-        return not one.cost.fits(max_elements, gradient), one.cost.work
+    With `calls`, it ends once more search cannot pay, though not before `shortest` seconds.
+    """
+    started, problem = time.monotonic(), Problem(network, max_elements, gradient)
+    default = default_row(network)
+    schedule = Schedule(problem, unavailable())
+    schedule.found.append(Found("default", None, "", default.tree, default.cost, default.search_seconds, 0.0))
 
-    def horizon() -> float:
-        unfit, work = min(map(rank, found))
-        if calls is None or unfit or work > seconds * FLOPS_PER_SECOND / SEARCH_SHARE:
-            return seconds
-        return min(seconds, max(SHORTEST_SEARCH_SECONDS, SEARCH_SHARE * calls * work / FLOPS_PER_SECOND))
+    def left() -> float:
+        fitting = [one.cost.seconds for one in schedule.found if problem.fits(one.cost)]
+        worth = SEARCH_SHARE * calls * min(fitting) * GRADIENT_PASSES**gradient if calls and fitting else seconds
+        return min(seconds, max(shortest, worth)) - (time.monotonic() - started)
 
     def tasks() -> Iterator[Task]:
-        plan = [("omeco", 16), ("omeco", 8), ("hybrid", 16), ("greedy", 16), ("omeco", 64), ("kahypar", 16)]
-        plan = [x for x in plan if {"hybrid": "omeco"}.get(x[0], x[0]) not in missing]
-        for method, weight in itertools.cycle(plan):
-            if (elapsed := time.monotonic() - started) > horizon():
-                return
-            yield Task(problem, method, weight, min(horizon() / 8, max(0.05, elapsed)))
+        while (remaining := left()) > SHORTEST_TASK_SECONDS:
+            yield schedule.next_task(time.monotonic() - started, remaining)
 
     if len(network.inputs) > 2:
-        with contextlib.closing(spread(perform, tasks(), seconds - (time.monotonic() - started))) as results:
+        with contextlib.closing(spread(perform, tasks(), left())) as results:
             for result in results:
-                found += result
-                if time.monotonic() - started > horizon():
+                schedule.found.append(result)
+                if left() < 0:
                     break
-    if rank(best := min(found, key=rank))[0] and best.tree.steps:
-        began = time.monotonic()
-        tree = problem.fitted(best.tree, lambda x, size: with_cotengra.sliced(network, x, size, WRITE_WEIGHT, False))
-        times = best.search_seconds, time.monotonic() - began
-        found.append(Found(best.method, best.write_weight, "cotengra", tree, cost_of(network, tree), *times))
+    if not problem.fits((best := min(schedule.found, key=problem.rank)).cost):
+        slicer = functools.partial(sliced, network)
+        last = finished(problem, best.method, best.write_weight, best.tree, best.search_seconds, "greedy", slicer)
+        schedule.found += [last] * (last.tree != best.tree)
     groups: dict[object, list[Found]] = {}
-    for one in sorted(found, key=rank):
+    for one in sorted(schedule.found, key=problem.rank):
         groups.setdefault((one.method, one.write_weight, one.slicer), []).append(one)
     return [
-        Row(**vars(group[0]), median=group[len(group) // 2].cost, repeats=len(group), fits=not rank(group[0])[0])
+        Row(**vars(group[0]), median=group[len(group) // 2].cost, repeats=len(group), fits=problem.fits(group[0].cost))
         for group in groups.values()
     ]

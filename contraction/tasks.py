@@ -1,16 +1,24 @@
 """One piece of a search: plain data in and out, so that it can run in any process on any machine."""
 
+import functools
+import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import with_cotengra
-from .costs import Cost, cost_of, elements
+from .annealing import HOTTEST, annealed
+from .costs import WRITE_WEIGHT, Cost, cost_of, elements
 from .network import Network, Tree
+from .slicing import sliced
+from .sweep import swept
 from .with_omeco import Annealed
 
 # Tensors that one of OMECO's sweeps passes in a second.
 _ANNEALED_PER_SECOND = 1.5e6
+_MOST_TAKEN_BACK = 3
+
+Slicer = Callable[[Tree, int], Tree]
 
 
 @dataclass(frozen=True)
@@ -19,25 +27,23 @@ class Problem:
     max_elements: int | None
     gradient: bool
 
-    def fitted(self, tree: Tree, slicer: Callable[[Tree, int], Tree]) -> Tree:
+    def fits(self, cost: Cost) -> bool:
+        return cost.fits(self.max_elements, self.gradient)
+
+    def rank(self, found: "Found", write_weight: int = WRITE_WEIGHT) -> tuple[bool, int]:
+        return not self.fits(found.cost), found.cost.flops + write_weight * found.cost.write
+
+    def fitted(self, tree: Tree, slicer: Slicer) -> Tree:
         """Slices to ever smaller tensors until the tree fits, or they are no larger than the output."""
         floor = elements(self.network, self.network.output)
         cost, target = cost_of(self.network, tree), self.max_elements
-        while target and not cost.fits(self.max_elements, self.gradient):
+        while target and not self.fits(cost):
             target = min(target, cost.largest - 1)
             tree = slicer(tree, max(target, floor))
             if target <= floor:
                 break
             cost, target = cost_of(self.network, tree), target // 2 or 1
         return tree
-
-
-@dataclass(frozen=True)
-class Task:
-    problem: Problem
-    method: str
-    write_weight: float
-    seconds: float  # an aim, which no library keeps exactly
 
 
 @dataclass(frozen=True)
@@ -51,30 +57,67 @@ class Found:
     slicing_seconds: float
 
 
-def perform(task: Task) -> list[Found]:
-    problem, network, weight = task.problem, task.problem.network, task.write_weight
-    found: list[Found] = []
+@dataclass(frozen=True)
+class Task:
+    problem: Problem
+    method: str
+    write_weight: float
+    seconds: float  # an aim, which no library keeps exactly
+    start: Found | None = None  # for annealing
 
-    def by_cotengra(tree: Tree, target: int) -> Tree:
-        return with_cotengra.sliced(network, tree, target, weight, reconfigure=True)
 
-    def keep(method: str, tree: Tree, seconds: float, name: str, slicer: Callable[[Tree, int], Tree]) -> None:
-        started = time.perf_counter()
-        fitted = problem.fitted(tree, slicer)
-        name, slicing = ("", 0.0) if fitted is tree else (name, time.perf_counter() - started)
-        found.append(Found(method, weight, name, fitted, cost_of(network, fitted), seconds, slicing))
-
+def finished(
+    problem: Problem, method: str, weight: float | None, tree: Tree, seconds: float, name: str, slicer: Slicer
+) -> Found:
+    """Sliced, if it has to be."""
     started = time.perf_counter()
+    tree = problem.fitted(tree, slicer)
+    name, slicing = (name, time.perf_counter() - started) if tree.sliced else ("", 0.0)
+    return Found(method, weight, name, tree, cost_of(problem.network, tree), seconds, slicing)
+
+
+def _refined(task: Task, start: Found) -> Found:
+    """Anneals a tree, takes some of its slices back, and slices again with more annealing in between."""
+    problem, network, weight = task.problem, task.problem.network, task.write_weight
+    started, tree = time.perf_counter(), start.tree
+    # With a gradient, the limit is on all tensors together; the width at which they fitted stands in for it.
+    limit = start.cost.largest if problem.gradient and tree.sliced else problem.max_elements
+    kept = random.sample(tree.sliced, max(0, len(tree.sliced) - random.randint(0, _MOST_TAKEN_BACK)))
+    tree, rounds = Tree(tree.steps, tuple(sorted(kept))), 1 + len(tree.sliced) - len(kept)
+    for _ in range(rounds):
+        tree = annealed(network, tree, task.seconds / rounds, weight, limit, random.choice(HOTTEST))
+        if limit and (largest := cost_of(network, tree).largest) > limit:
+            tree = sliced(network, tree, max(limit, largest // 2))
+    seconds = start.search_seconds + time.perf_counter() - started
+    return finished(problem, task.method, weight, tree, seconds, "greedy", functools.partial(sliced, network))
+
+
+def perform(task: Task) -> Found:
+    if task.start:
+        return _refined(task, task.start)
+    problem, network, weight, started = task.problem, task.problem.network, task.write_weight, time.perf_counter()
+
+    def done(tree: Tree, name: str, slicer: Slicer) -> Found:
+        return finished(
+            problem,
+            task.method,
+            None if task.method == "sweep" else weight,
+            tree,
+            time.perf_counter() - started,
+            name,
+            slicer,
+        )
+
+    if task.method == "sweep":
+        return done(swept(network), "greedy", functools.partial(sliced, network))
     if task.method in ("omeco", "hybrid"):
         sweeps = int(task.seconds * _ANNEALED_PER_SECOND / len(network.inputs))
         run = Annealed(network, sweeps, weight, problem.max_elements)
         if task.method == "omeco":
-            seconds = time.perf_counter() - started
-            keep("omeco", run.tree, seconds, "omeco", lambda _, target: run.sliced(target, sweeps // 20))
-            return found
+            return done(run.tree, "omeco", lambda _, target: run.sliced(target, sweeps // 20))
         tree = run.tree
     else:
         tree = with_cotengra.tuned(network, task.method, task.seconds, weight)
     tree = with_cotengra.reconfigured(network, tree, weight)
-    keep(task.method, tree, time.perf_counter() - started, "cotengra", by_cotengra)
-    return found
+    deadline = time.perf_counter() + task.seconds
+    return done(tree, "cotengra", lambda tree, target: with_cotengra.sliced(network, tree, target, weight, deadline))

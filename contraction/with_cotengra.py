@@ -1,11 +1,13 @@
 """Trees and slices from cotengra."""
 
 import sys
+import time
 from typing import Any
 
 from .network import Network, Tree
 
 _SCORE = "combo-{:g}"
+_RECONFIGURED_AFTER_A_SLICE = 32
 
 
 def _described(network: Network) -> tuple[list[tuple[str, ...]], tuple[str, ...], dict[str, int]]:
@@ -56,12 +58,14 @@ def reconfigured(network: Network, tree: Tree, write_weight: float) -> Tree:
     return _ours(network, _theirs(network, tree).subtree_reconfigure_(minimize=_SCORE.format(write_weight)))
 
 
-def sliced(network: Network, tree: Tree, max_elements: int, write_weight: float, reconfigure: bool) -> Tree:
-    """`max_elements` must hold the output. Slices are only ever added: `reslice` can explode their number."""
-    theirs = _theirs(network, tree)
-    settings = {"target_size": max_elements, "minimize": _SCORE.format(write_weight), "allow_outer": False}
-    if reconfigure:
-        theirs.slice_and_reconfigure_(**settings, max_repeats=4, reconf_opts={"maxiter": 64})
-    else:
-        theirs.slice_(**settings, max_repeats=1)
+def sliced(network: Network, tree: Tree, max_elements: int, write_weight: float, deadline: float) -> Tree:
+    """Reconfigures after each slice, until `deadline`. `max_elements` must hold the output."""
+    theirs, score = _theirs(network, tree), _SCORE.format(write_weight)
+    while (largest := theirs.max_size()) > max_elements:
+        has_time = time.perf_counter() < deadline
+        # Slices are only ever added: `reslice` can explode their number.
+        target = max(max_elements, largest // 2) if has_time else max_elements
+        theirs.slice_(target_size=target, minimize=score, allow_outer=False, max_repeats=1)
+        if has_time:
+            theirs.subtree_reconfigure_(minimize=score, maxiter=_RECONFIGURED_AFTER_A_SLICE)
     return _ours(network, theirs)
