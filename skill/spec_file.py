@@ -6,7 +6,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import pydantic
 from pydantic import BaseModel, ConfigDict, Field
@@ -88,7 +88,7 @@ class Entry(_Table):
 
 
 class Document(_Table):
-    version: Literal[1]
+    version: int = Field(ge=1)
     tuning: list[Entry] = []
 
 
@@ -108,7 +108,8 @@ def read_text(path: Path) -> str:
 
 
 def entries_of(text: str, path: Path) -> list[Entry]:
-    text = text.removeprefix("\ufeff")
+    # With an end to the last line, tomllib gives the number of that line too.
+    text = text.removeprefix("\ufeff") + "\n"
     try:
         content = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -131,12 +132,12 @@ def _explained(error: pydantic.ValidationError, text: str) -> str:
     known = ", ".join((Document, Entry, Range)[min(len(keys), 3) - 1].model_fields)
     cause = {
         "extra_forbidden": f"there is no such key. Choose from {known}",
-        "missing": f"it is missing. Begin the file with `version = {VERSION}`",
-        "literal_error": f"write `version = {VERSION}`",
         "model_type": "write it as a table, like { min = 10, max = 20 }",
         "list_type": 'write it as a list, like ["jit"]',
     }.get(first["type"], first["msg"].removeprefix("Value error, "))
-    if keys == ["tuning"] and first["type"] != "value_error":
+    if keys == ["version"]:
+        cause = f"begin the file with `version = {VERSION}`"
+    elif keys == ["tuning"] and first["type"] != "value_error":
         cause = "begin each entry with [[tuning]]"
     item = [first["input"]] if isinstance(first["input"], str) and isinstance(first["loc"][-1], int) else []
     place = f"line {_line(text, keys + item, entry)}" + f", entry {entry}" * bool(entry)

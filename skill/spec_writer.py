@@ -3,7 +3,6 @@
 import glob
 import hashlib
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -20,7 +19,8 @@ _NEW_SPEC = f"# A tuning spec for tc-optimize.\nversion = {VERSION}\n"
 
 def _text_of(path: Path) -> str:
     text = read_text(path) if os.path.exists(path) else ""
-    return text if text.strip() else _NEW_SPEC
+    # tomlkit would go on in a last line that has no end.
+    return text + "\n" * (not text.endswith("\n")) if text.removeprefix("\ufeff").strip() else _NEW_SPEC
 
 
 def check_target(path: Path) -> None:
@@ -65,11 +65,12 @@ def save(
             entry.pop(key, None)
         else:
             entry[key] = value
-    written = re.sub("\n", "\r\n", document.as_string()) if "\r\n" in text else document.as_string()
+    written = document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n")
     try:
         content = ("\ufeff" * text.startswith("\ufeff") + written).encode()
         if len(content) > LARGEST_SPEC_BYTES:
             raise UsageError(f"The other outputs are written, but {path} would pass its limit. Save in another file.")
+        entries_of(written, path)  # a file that could not be read again must not replace the team's
         if trees and trees_name:
             _replace(path.with_name(trees_name), trees)
         _replace(path.resolve(), content)

@@ -150,7 +150,8 @@ def test_a_rule_and_its_variants(tmp_path, entries, banned, wished):
         ('version = 1\n[[tuning]]\npin = ["jit"]\nforbid = ["jit"]', "both forbidden and asked for"),
         ("version = 1\n[tuning]", "[[tuning]]"),
         ("[[tuning]]", "`version = 1`"),
-        ("version = '1'", "line 1, 'version': write `version = 1`"),
+        ("version = true", "line 1, 'version': begin the file with `version = 1`"),
+        ("version = 1\n[[tuning]]\npin = []\npin = []", "line 4"),
         ("version = 1\ntuning = ['jit']", "line 2, entry 1, 'tuning': begin each entry with [[tuning]]"),
         ("version = 1\n[[tuning]]\nwinners = ['jit', 3]", "line 3, entry 1, 'winners'"),
         ("\nversion = 2\nnew = true", "line 2: the spec has version 2"),
@@ -203,7 +204,18 @@ def test_saving_leaves_the_rest_of_a_teams_file_alone(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["real.toml", "tc-optimize.toml"]
 
 
-@pytest.mark.parametrize("text", ["", "version = 1", "version = 1\ntuning = [{ forbid = ['jit'] }]\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "\ufeff",
+        "version = 1",
+        "version = 1\ntuning = [{ forbid = ['jit'] }]\n",
+        "version = 1\n[[tuning]]\nforbid = ['jit']",
+        "version = 1\r\n[[tuning]]\r\nforbid = ['jit']  # no end",
+        "version = 1\n[[tuning]]\nscript = './run.py'\nforbid = ['jit']\nwinners = []\n[tuning.qubits]\nmin = 2",
+    ],
+)
 def test_saving_into_any_valid_spec(tmp_path, text):
     (path := tmp_path / "a.toml").write_text(text)
     spec_writer.save(path, tmp_path / "run.py", LAPTOP, [Step("vmap", "", "f(x)")], None, None)
