@@ -41,6 +41,7 @@ def render(result: Optimization, original: Candidate, delivered: Candidate | Non
         source_lines=before,
         stale=stale,
         kernels=next((Path(name).parent for name in (delivered or original).files), None),
+        trees=next((name for name in (delivered or original).files if name.endswith(".json")), None),
         wording=wording,
         tradeoffs={rule.name: rule.tradeoff for rule in RULES},
         code="\n".join(after),

@@ -63,6 +63,7 @@ class SizeCheck:
     verified: bool  # against the original; otherwise it only ran to its end
     before: Timing | None
     after: Timing
+    second_tree: bool = False  # another contraction tree, sliced differently, gave the same results
 
 
 @dataclass(frozen=True)

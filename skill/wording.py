@@ -45,9 +45,10 @@ def size_rows(checks: list[SizeCheck]) -> list[tuple[str, str, str, str]]:
             return "does not finish"
         return f"{duration(timing.total)}{' (projected)' * timing.projected}, {size(timing.memory)}"
 
-    return [
-        (x.setting, cost(x.before), cost(x.after), "same results" if x.verified else "runs to its end") for x in checks
-    ]
+    def checked(x: SizeCheck) -> str:
+        return "same results" if x.verified else "a second tree agrees" if x.second_tree else "runs to its end"
+
+    return [(x.setting, cost(x.before), cost(x.after), checked(x)) for x in checks]
 
 
 def credit(hypothesis: Hypothesis) -> str:

@@ -11,7 +11,7 @@ from . import usercode
 from .imports import ImportWatcher
 
 
-def install() -> None:
+def install(series: int = 0) -> None:
     draws: Counter[str] = Counter()
 
     def repeatable_bits(count: int) -> int:
@@ -19,10 +19,10 @@ def install() -> None:
         frame = sys._getframe(1)
         caller = "script" if usercode.is_user(frame) else usercode.module_of(frame)
         draws[caller] += 1
-        return random.Random(f"{caller} {draws[caller]}").getrandbits(count)
+        return random.Random(f"{caller} {draws[caller]}" + "'" * series).getrandbits(count)
 
     vars(secrets)["randbits"] = repeatable_bits  # where NumPy takes its entropy
-    random.seed(0)
+    random.seed(series)
 
 
 def attach(imports: ImportWatcher) -> None:
