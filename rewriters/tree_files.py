@@ -1,5 +1,6 @@
 """Reads and writes NAME_trees.json. The format is in docs/trees.md."""
 
+import codecs
 import hashlib
 import json
 import math
@@ -38,8 +39,8 @@ def _entry(network: Network, tree: Tree) -> str:
 
 
 def _checksum(content: bytes) -> str:
-    # Git and editors change line ends without anybody's editing.
-    return hashlib.sha256(b"".join(content.split())).hexdigest()[:12]
+    # Git and editors change line ends and add a BOM without anybody's editing.
+    return hashlib.sha256(b"".join(content.removeprefix(codecs.BOM_UTF8).split())).hexdigest()[:12]
 
 
 def dumps(trees: Mapping[Network, Tree]) -> bytes:
@@ -52,3 +53,9 @@ def dumps(trees: Mapping[Network, Tree]) -> bytes:
 def is_unedited(content: bytes) -> bool:
     seal = _SEAL.search(content)
     return seal is not None and seal[1].decode() == _checksum(content[: seal.start()])
+
+
+def beside(script: Path) -> dict[Network, Tree]:
+    """What `paths --save` or an earlier run has left there. An edited file is one that --force will replace."""
+    path = script.with_name(name_for(script))
+    return read(path) if path.is_file() and is_unedited(path.read_bytes()) else {}

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..probes.candidate import Candidate
 from ..probes.errors import UsageError
 from ..probes.timing import Measurement
+from ..rewriters import tree_files
 from ..rewriters.cargo import folder_for
 from ..rewriters.source import Source
 from .agenda import Lead
@@ -46,7 +47,7 @@ def finished_script(best: Candidate, changes: Sequence[tuple[Lead, Measurement]]
         ratios += ", together with the other changes" * lead.together
         line = re.compile(rf"(?m)^([ \t]*){re.escape(lead.proposal.comment)}(?=\r?\n)(?!\s*# Measured)")
         text = line.sub(rf"\g<0>{source.newline}\1# Measured gain: {ratios}.", text, count=1)
-    files = {name: sealed(content) for name, content in best.files.items()}
+    files = {name: sealed(content) if name.endswith(".py") else content for name, content in best.files.items()}
     return Candidate(best.script, sealed(text.encode(source.encoding), newline=source.newline), files)
 
 
@@ -62,13 +63,15 @@ class Outputs:
         folder = self.script.parent
         if not os.access(folder, os.W_OK):
             raise UsageError(f"{folder} is read-only, and the outputs go beside the script. Copy it elsewhere.")
-        for path in (self.optimized, self.report, *(folder / folder_for(self.script)).glob("*.py")):
+        trees = folder / tree_files.name_for(self.script)
+        for path in (self.optimized, self.report, trees, *(folder / folder_for(self.script)).glob("*.py")):
             self._check(path)
 
     def _check(self, path: Path) -> None:
         if path.is_dir():
             raise UsageError(f"{path} is a folder, and an output needs that name. Rename it.")
-        if path.exists() and not self.force and not is_unedited(path.read_bytes()):
+        is_intact = tree_files.is_unedited if path.suffix == ".json" else is_unedited
+        if path.exists() and not self.force and not is_intact(path.read_bytes()):
             raise UsageError(f"{path} has edits that would be lost. Rename it, or pass --force to replace it.")
 
     def write(self, report: str, delivered: Candidate | None) -> None:

@@ -9,6 +9,7 @@ from ..probes.resampling import verify_resampled
 from ..probes.timing import Goal, Measurement, Stopwatch, Unfinished
 from ..probes.trials import Runner, Trial
 from ..probes.verification import PATIENCE, PATIENCE_SECONDS, Verification, Verifier
+from .planting import Planter
 from .results import Outcome
 
 # A candidate that has run this many times as long as the best version has lost.
@@ -40,11 +41,17 @@ class Judge:
         self.verifier = Verifier(runner, original.candidate, original.trial)
         self.longest = PATIENCE * original.trial.seconds + PATIENCE_SECONDS
         self.stopwatch = Stopwatch(runner, self.verifier.caps_for, self.longest)
+        self.planter = Planter(runner, max_memory, goal.calls / goal.script_calls if goal.calls else 1.0)
+
+    def planted(self, candidate: Candidate) -> Candidate:
+        """With a tree for each of its networks, if it loads saved trees."""
+        return self.planter.planted(candidate, self.longest)
 
     def rule_on(self, candidate: Candidate, best: Version, allowance: Allowance | None = None) -> Ruling:
         """Time it once, since most losers show at once; then verify; then time until it is clear."""
         if doubt := self.verifier.doubt(candidate):
             return Ruling("unverified", doubt)
+        candidate = self.planted(candidate)
         try:
             self.stopwatch.pool(candidate).append(self.stopwatch.time(candidate, self.limit(best), self.max_memory))
             if self.max_memory and self.stopwatch.pool(candidate)[-1].memory > self.max_memory:
@@ -80,6 +87,7 @@ class Judge:
 
     def sketch(self, candidate: Candidate, best: Version) -> Version:
         """One observed run, as far as it gets, which verifies nothing."""
+        candidate = self.planted(candidate)
         return Version(candidate, self.verifier.observe(candidate, self.limit(best)), Verification("unverified"))
 
     def goal_for(self, best: Version) -> Goal:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..probes.agreement import SINGLE, Results, Sides, compare_outputs
 from ..probes.allowances import Allowance
 from ..probes.candidate import Candidate
 from ..probes.diagnosis import ALLOWANCE_SHARE
 from ..probes.errors import BudgetSpent
 from ..probes.timing import Measurement, Timing, Unfinished
 from ..probes.trials import Job, Runner, Trial
-from ..probes.verification import Verification
+from ..probes.verification import Verification, Verifier
 from ..rewriters.dimensions import dimensions_of
 from ..rewriters.program import Program
 from .judge import Judge, Version
@@ -25,6 +26,8 @@ RUN_SHARE = 1 / 25
 SHORT_BELOW = 1 / 3
 # Held back from the search, for the second size and the real one.
 RESERVED_SHARE = 0.2
+# Of the time left, for capturing the networks of the real size.
+CAPTURE_SHARE = 0.3
 MOST_LADDERS = 3
 MOST_RUNS = 4
 
@@ -50,7 +53,7 @@ class Scaling:
         self.ladders = ladders(dimensions_of(Program(original), self.args))[:MOST_LADDERS]
         self.rungs: list[_Rung] = []  # those at which the original runs cleanly, rising
         self.checks: list[SizeCheck] = []
-        self.real_runs: dict[Candidate, Trial] = {}
+        self.real_runs: dict[Candidate, Version] = {}
 
     def _run(self, size: Size, candidate: Candidate, seconds: float, max_memory: int | None = None) -> Trial:
         self.runner.args = size.arguments(self.args)
@@ -93,12 +96,15 @@ class Scaling:
         self.runner.budget /= 1 - RESERVED_SHARE
         self.runner.reserve = 0
 
-    def at_real_size(self, candidate: Candidate, seconds: float, max_memory: int | None) -> Trial:
-        """The run of a version from the search, at the real size."""
+    def at_real_size(self, candidate: Candidate, judge: Judge, share: float = 1.0) -> Version:
+        """A version from the search at the real size, with its trees, and its run in that share of the time left."""
         if candidate not in self.real_runs:
             size = self.rungs[-1].size
             self.say(f"Running at {size.real}")
-            self.real_runs[candidate] = self._run(size.real, size.moved(candidate, size.real), seconds, max_memory)
+            self.runner.args = self.args
+            real = judge.planter.planted(size.moved(candidate, size.real), CAPTURE_SHARE * self.runner.remaining)
+            trial = self._run(size.real, real, share * self.runner.remaining, judge.max_memory)
+            self.real_runs[candidate] = Version(real, trial, Verification("unverified"))
             self.runner.args = size.arguments(self.args)
         return self.real_runs[candidate]
 
@@ -108,22 +114,40 @@ class Scaling:
         try:
             self._check(second, searched.size.moved(best.candidate, second.size), judge, allowance)
             self.checks.append(SizeCheck(str(searched.size), True, measured.before, measured.after))
-            trial = self.at_real_size(best.candidate, self.runner.remaining, judge.max_memory)
+            real = self.at_real_size(best.candidate, judge)
+            has_second = real.trial.finished and self._check_second_tree(real, judge)
         except BudgetSpent:
             raise Refused("The budget ended before the result had run at the real size. Raise --budget.") from None
         except KeyboardInterrupt:
             raise Refused("The search was interrupted before the result had run at the real size.") from None
         except Unfinished as stop:
             raise Refused(f"At {second.size}, a timed run did not finish: {stop}") from None
+        if not real.trial.finished:
+            raise Refused(f"The best version does not finish at the real size either: {real.trial.record.message}.")
+        self.checks.append(SizeCheck(str(searched.size.real), False, None, Timing.of(real.trial), has_second))
+        return real.candidate
+
+    def _check_second_tree(self, real: Version, judge: Judge) -> bool:
+        """The trees of the real size have not run at any other. False if the version has none."""
+        self.runner.args = self.args
+        if (other := judge.planter.second_opinion(real.candidate)) is None:
+            return False
+        self.say("Checking the real size against a second tree")
+        trial = self.runner.observe_again(other, real.trial, self.runner.remaining - 1)
         if not trial.finished:
-            raise Refused(f"The best version does not finish at the real size either: {trial.record.message}.")
-        self.checks.append(SizeCheck(str(searched.size.real), False, None, Timing.of(trial)))
-        return searched.size.moved(best.candidate, searched.size.real)
+            raise Refused(f"At the real size, the check against a second tree did not finish: {trial.record.message}.")
+        if any(x.fault or x.doubt for x in compare_outputs(Sides(Results(real.trial), None, Results(trial), SINGLE))):
+            # Only the dearer comparison in double precision tells a mistake from rounding that has grown.
+            verification, _ = Verifier(self.runner, real.candidate, real.trial).verify(other)
+            if verification.verdict != "equal":
+                raise Refused(f"At the real size, a second tree is {verification.verdict}: {verification.reason}")
+        return True
 
     def _check(self, rung: _Rung, candidate: Candidate, searching: Judge, allowance: Allowance | None) -> None:
         self.say(f"Verifying the result at {rung.size}")
         self.runner.args = rung.size.arguments(self.args)
         judge = Judge(self.runner, rung.version, searching.goal, searching.max_memory)
+        candidate = searching.planted(candidate)
         verification, _ = judge.verify(candidate, rung.version, allowance)
         if verification.verdict != "equal":
             raise Refused(f"At {rung.size}, the best version is {verification.verdict}: {verification.reason}")

@@ -9,6 +9,7 @@ from study import script
 
 import tc_optimize
 from tc_optimize.probes.timing import Timing
+from tc_optimize.rewriters import cargo, patch, tree_files
 from tc_optimize.rewriters.evidence import Stake
 from tc_optimize.rewriters.patch import Patch
 from tc_optimize.rewriters.rule import Proposal, Rule
@@ -30,7 +31,7 @@ print(c.expectation_ps(z=[0]).real)
 """
 
 
-def optimize(folder, *replacements, saved=0.9):
+def optimize(folder, *replacements, saved=0.9, **options):
     """With a rule that makes these replacements, and a memory figure that is looked up and not measured."""
 
     def rewrite(place, evidence):
@@ -44,15 +45,13 @@ def optimize(folder, *replacements, saved=0.9):
     def timing(trial):
         return Timing(1, 0, 1, 1e9 * (1 - saved * (b"wasteful = True" not in (trial.folder / "source").read_bytes())))
 
-    rule = Rule(
-        "thrift", "", "", lambda x: [c for c in x.own(ast.Constant) if c.value is True], rewrite, needs_jax=False
-    )
+    rule = Rule("jit", "", "", lambda x: [c for c in x.own(ast.Constant) if c.value is True], rewrite, needs_jax=False)
     with (
         forked_trials(),
         mock.patch.object(commands, "chosen_rules", lambda *_: [rule]),
         mock.patch.object(Timing, "of", timing),
     ):
-        return tc_optimize.optimize(script(folder, SOURCE))
+        return tc_optimize.optimize(script(folder, SOURCE), **options)
 
 
 def test_it_is_verified_at_two_sizes_and_run_at_the_real_one(tmp_path):
@@ -90,3 +89,43 @@ def test_a_version_that_holds_at_one_size_only_is_not_delivered(tmp_path, replac
     assert (result.verdict, result.optimized) == ("unverified", None)
     assert says in result.reason
     assert not (tmp_path / "run_optimized.py").exists()
+
+
+def test_a_variant_that_a_spec_forbids_gets_no_run_at_the_real_size(tmp_path):
+    (spec := tmp_path / "spec.toml").write_text('version = 1\n[[tuning]]\nforbid = ["jit:default"]\n')
+    result = optimize(tmp_path, ("True", "False"), saved=0, spec=spec)
+    assert (result.verdict, result.optimized, result.attempts) == ("unverified", None, [])
+
+
+WIDE = """\
+import numpy as np
+import tensorcircuit as tc
+
+tc.set_dtype("complex128")
+n = 14
+if n > 10 and "use_saved_trees" not in globals():
+    np.ones(2**50)
+c = tc.Circuit(n)
+for shift in (1, 2, 3):
+    c.ry(range(n), theta=0.3 * shift)
+    c.cz(range(n - shift), range(shift, n))
+print(c.amplitude("0" * n))
+"""
+
+
+@pytest.mark.parametrize("slices_are_wrong", [False, True])
+def test_the_trees_of_the_real_size_are_checked_against_others(tmp_path, monkeypatch, slices_are_wrong):
+    def files_for(module):
+        files = cargo.files_for(module)
+        return {name: text.replace(b"range(self.slices))", b"range(1))") for name, text in files.items()}
+
+    if slices_are_wrong:
+        monkeypatch.setattr(patch, "files_for", files_for)
+    with forked_trials():
+        result = tc_optimize.optimize(script(tmp_path, WIDE), only=["saved_tree"])
+    if slices_are_wrong:
+        assert (result.optimized, "a second tree is different" in result.reason) == (None, True)
+    else:
+        assert [check.second_tree for check in result.sizes] == [False, False, True]
+        assert len(tree_files.read(tmp_path / "run_trees.json")) == 1
+        assert "a second tree agrees" in (tmp_path / "run_report.md").read_text()

@@ -1,6 +1,7 @@
 """What instrumented code calls, and the attachments to the libraries that it imports."""
 
 import functools
+import os
 from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
@@ -15,7 +16,7 @@ from .loops import Loops
 from .networks import Networks
 from .outputs import Outputs
 from .phases import Phases
-from .records import Plan
+from .records import MODULES_FOLDER, Plan
 from .replay import Boundaries
 from .solvers import Solvers
 
@@ -53,7 +54,10 @@ class Hooks:
         imports.after("tensorcircuit", self.circuits.attach)
         imports.after("tensorcircuit.cons", self.networks.watch)
         if kernel := self.plan.capture:
-            imports.after("tensorcircuit", lambda _: self.networks.capture(kernel))
+            # A network that is drawn anew in each real run must not be found again in the trials.
+            seeds.install(series=1)
+            brought = os.path.join(self.plan.scratch, MODULES_FOLDER)
+            imports.after("tensorcircuit", lambda _: self.networks.capture(kernel, brought))
         imports.after("tensorcircuit.utils", lambda module: setattr(module, "time", self.clock.as_module()))
         imports.after("logging", self.outputs.watch_logging)
         imports.after("numpy", self.outputs.watch_numpy)

@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 from . import usercode
 from .calls import Calls
-from .circuits import is_batched
+from .circuits import is_batched, is_staged
 from .loops import Loops
 from .records import CallFacts, ContractionFacts, LoopFacts, NetworkFacts, Site
 
@@ -17,8 +18,10 @@ from .records import CallFacts, ContractionFacts, LoopFacts, NetworkFacts, Site
 MOST_NETWORKS = 200
 # Fewer tensors are a state and its operators.
 FEWEST_TENSORS = 12
-# A result of more elements is a state, which no order makes smaller.
-MOST_RESULT_ELEMENTS = 2**10
+# An input or a result of more elements is a state, which no order makes smaller.
+LEAST_STATE_ELEMENTS = 2**10
+# Of complex64.
+LEAST_ELEMENT_BYTES = 8
 
 
 def _width(inputs: Sequence[Any], output: Any, sizes: dict[str, int], path: Sequence[Sequence[int]]) -> float:
@@ -33,11 +36,20 @@ def _width(inputs: Sequence[Any], output: Any, sizes: dict[str, int], path: Sequ
     return width
 
 
+def _require_room(width: float) -> None:
+    """Ends at once a contraction that would fill the machine's memory on its way to a tensor that cannot fit."""
+    tc, memory = sys.modules["tensorcircuit"], os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if width + math.log2(LEAST_ELEMENT_BYTES) <= math.log2(memory) or is_staged():
+        return
+    if tc.backend.name == "numpy" or (tc.backend.name == "jax" and sys.modules["jax"].default_backend() == "cpu"):
+        raise MemoryError(f"the contraction path needs a tensor of 2**{width:.0f} elements")
+
+
 class Networks:
     def __init__(self, calls: Calls, loops: Loops) -> None:
         self.calls, self.loops = calls, loops
         self.facts = ContractionFacts()
-        self.seen: set[int] = set()
+        self.widths: dict[int, float] = {}
         self.captured: dict[Any, NetworkFacts] = {}
         self.uses: list[tuple[NetworkFacts, CallFacts | None, list[LoopFacts]]] = []
 
@@ -45,26 +57,33 @@ class Networks:
         contract = cons._base
 
         def watched(nodes: Any, algorithm: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            is_pseudo = any(args[3:4]) or kwargs.get("debug_level")  # the debug level, at which nothing is contracted
+
             def noting(inputs: Any, output: Any, sizes: dict[str, int]) -> Any:
                 path = algorithm(inputs, output, sizes)
                 if len(inputs) >= FEWEST_TENSORS:
-                    self._note_path(inputs, output, sizes, path)
+                    width = self._note_path(inputs, output, sizes, path)
+                    if not is_pseudo:
+                        _require_room(width)
                 return path
 
             return contract(nodes, noting, *args, **kwargs)
 
         cons._base = watched
 
-    def _note_path(self, inputs: Any, output: Any, sizes: dict[str, int], path: Any) -> None:
+    def _note_path(self, inputs: Any, output: Any, sizes: dict[str, int], path: Any) -> float:
         facts = self.facts
         facts.count += 1
-        if (key := hash(tuple(map(tuple, inputs)))) not in self.seen:
-            self.seen.add(key)
+        if (key := hash((*map(tuple, inputs), *sizes.values()))) not in self.widths:
+            self.widths[key] = _width(inputs, output, sizes, path)
             facts.distinct += 1
-            if math.prod(sizes[index] for index in output) <= MOST_RESULT_ELEMENTS:
-                facts.width = max(facts.width, _width(inputs, output, sizes, path))
+            result, *given = (math.prod(sizes[index] for index in term) for term in [output, *inputs])
+            if max(result, *given) <= LEAST_STATE_ELEMENTS:
+                facts.width = max(facts.width, self.widths[key])
+        return self.widths[key]
 
-    def capture(self, kernel: str) -> None:
+    def capture(self, kernel: str, folder: str) -> None:
+        sys.path.append(folder)  # TensorCircuit may have been imported before the script's path is set
         importlib.import_module(kernel).capture(self._note)
 
     def _note(self, shape: Any, raw: Any, tc: Any, traced: bool) -> NetworkFacts:

@@ -76,7 +76,7 @@ def _amplitudes_of(circuit: Any) -> _Amplitudes | None:
     return _known[circuit][1]
 
 
-def _bits(circuit: Any, label: Any) -> Bits | None:
+def _bits(qubits: int, levels: int, label: Any) -> Bits | None:
     """None for anything unusual, which is left to TensorCircuit."""
     if isinstance(label, str):
         digits = [int(letter) if letter in "0123456789" else -1 for letter in label]
@@ -84,20 +84,23 @@ def _bits(circuit: Any, label: Any) -> Bits | None:
         digits = [int(x) if isinstance(x, int | np.integer) else -1 for x in label]
     else:
         digits = np.asarray(label).tolist() if getattr(label, "ndim", 0) == 1 and not is_traced(label) else []
-    is_valid = len(digits) == circuit._nqubits and set(digits) <= set(range(circuit._d))
+    is_valid = len(digits) == qubits and set(digits) <= set(range(levels))
     return tuple(map(int, digits)) if is_valid else None
 
 
 def announce(circuit: Any, bitstrings: Iterable[Any]) -> None:
     """Lets the calls of `circuit.amplitude` that follow be computed in batches. A wrong guess costs only time."""
-    if amplitudes := _amplitudes_of(circuit):
-        amplitudes.upcoming = map(functools.partial(_bits, weakref.proxy(circuit)), bitstrings)
+    # Looking ahead would use an iterator up.
+    is_stored = isinstance(bitstrings, list | tuple | dict | set) or getattr(bitstrings, "ndim", 0) == 2
+    if is_stored and not is_traced(bitstrings) and (amplitudes := _amplitudes_of(circuit)):
+        bitstrings = np.asarray(bitstrings) if hasattr(bitstrings, "ndim") else list(bitstrings)
+        amplitudes.upcoming = map(functools.partial(_bits, circuit._nqubits, circuit._d), bitstrings)
 
 
 def sharing_work(usual: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     @functools.wraps(usual)
     def amplitude(circuit: Any, l: Any) -> Any:  # noqa: E741 (TensorCircuit's name for it)
-        if (bits := _bits(circuit, l)) and (amplitudes := _amplitudes_of(circuit)):
+        if (bits := _bits(circuit._nqubits, circuit._d, l)) and (amplitudes := _amplitudes_of(circuit)):
             return tc.backend.convert_to_tensor(np.array(amplitudes[bits]))
         return usual(circuit, l)
 

@@ -71,8 +71,8 @@ def _entry(value: Any, place: str) -> tuple[Shape, Order]:
     terms = [_numbers(x, f"{place}.inputs[{at}]", indices) for at, x in enumerate(_list(inputs, f"{place}.inputs"))]
     shape = Shape(tuple(terms), _numbers(output, f"{place}.output", indices), tuple(sizes))
     order = Order(_steps(steps, f"{place}.steps", len(terms)), _numbers(sliced, f"{place}.sliced", indices))
-    if len(set(sliced).difference(output)) != len(sliced):
-        raise _Fault(f"{place}.sliced: an index is sliced twice, or belongs to the output")
+    if len({index for term in terms for index in term}.intersection(sliced).difference(output)) != len(sliced):
+        raise _Fault(f"{place}.sliced: an index is sliced twice, belongs to the output, or to no tensor")
     return shape, order
 
 

@@ -24,6 +24,8 @@ LARGEST_GATE_ELEMENTS = 2**12
 ZERO = 1e-15
 # A singular value of at most this many roundings is zero.
 ROUNDINGS = 8
+# The largest condition number of a specimen.
+STEEPEST = 100
 
 _OWN_GATES = {id(x) for x in vars(tc.gates).values() if isinstance(x, tc.gates.GateF)}
 _Frozen = tuple[bytes, str, tuple[int, ...]]
@@ -81,7 +83,10 @@ def _form_of_kind(make: Any, angles: tuple[str, ...], matrices: tuple[tuple[str,
     fixed = {key: _thawed(matrix) for key, matrix in matrices}
     with tc.runtime_backend("numpy"):
         specimens = np.array([make(**dict(zip(angles, x, strict=True)), **fixed).tensor for x in draws])
-    return _form_from(specimens) if np.isfinite(specimens).all() else None
+    # A steep exponential looks like a projector here, and is none at a smaller angle.
+    side = math.isqrt(specimens[0].size)
+    is_mild = np.isfinite(specimens).all() and np.linalg.cond(specimens.reshape(-1, side, side)).max() < STEEPEST
+    return _form_from(specimens) if is_mild else None
 
 
 def _form(tensor: Any, make: Any, parameters: dict[str, Any]) -> Form | None:
