@@ -54,10 +54,13 @@ def save(
     trees_name = trees and f"{path.stem}_trees_{hashlib.sha256(trees).hexdigest()[:8]}.json"
     document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
     entries = entries_of(text, path)
-    own = [at for at, x in enumerate(entries) if x.winners is not None and x.script == pattern and x.holds_in(run)]
-    if not own:
-        document.setdefault("tuning", tomlkit.aot()).append({"script": pattern, "device": glob.escape(run.device)})
-    entry = document["tuning"][own[0] if own else -1]
+    # Only the first entry with winners counts, so a new one goes before any that would hide it.
+    applying = [x.winners is not None and x.is_for(script, path.parent) and x.holds_in(run) for x in entries]
+    at = [*applying, True].index(True)
+    if at == len(entries) or entries[at].script != pattern:
+        new = {"script": pattern, "device": glob.escape(run.device)}
+        document.setdefault("tuning", tomlkit.aot()).insert(at, new)
+    entry = document["tuning"][at]
     listed = tomlkit.array().multiline(bool(winners))
     listed.extend(map(str, winners))
     for key, value in {"winners": listed, "trees": trees_name, "fingerprint": fingerprint}.items():

@@ -20,7 +20,7 @@ from .kept_runs import KeptRuns, Outdated, sources_of
 from .search import Search
 from .spec_file import Circumstances
 from .spec_names import Step, is_trees
-from .spec_trees import check_trees
+from .spec_trees import check_trees, trees_in
 from .specs import Account, Decision, Tuning, link, load, located
 
 StrPath = str | os.PathLike[str]
@@ -109,9 +109,10 @@ class Tuner:
         sources = [source.splitlines() for source in sources_of(self.original, record)]
         standing = tuning.in_force("forbid", "pin", "order", "allow")
         decided = [(x.action, Path(x.name).name if is_trees(x.name) else x.name) for x in standing]
+        trees = trees_in(dataclasses.replace(tuning, saved_trees=None).tree_files)
         # The size may come from a data file.
         run = dataclasses.replace(self.run, memory_gb=0)
-        return _digest(sources, self.options, decided, list(winners), run, _installation())
+        return _digest(sources, self.options, decided, trees, list(winners), run, _installation())
 
     def account(self, search: Search, verdict: Verdict) -> Account:
         decisions = [dataclasses.replace(x, effect=_effect(x, search)) for x in search.tuning.decisions]
@@ -131,7 +132,7 @@ class Tuner:
             fingerprint = (
                 None if search.note else self._fingerprint(search.tuning, winners, search.original.trial.record)
             )
-            files = search.best.candidate.files if search.kept else {}
+            files = search.delivered.files if search.kept else {}
             trees = next((content for name, content in files.items() if is_trees(name)), None)
             spec_writer.save(self.save_to, self.original.script, self.run, winners, fingerprint, trees)
         if self.save_to and self.kept_runs:

@@ -212,6 +212,7 @@ def test_saving_leaves_the_rest_of_a_teams_file_alone(tmp_path):
         "version = 1",
         "version = 1\ntuning = [{ forbid = ['jit'] }]\n",
         "version = 1\n[[tuning]]\nforbid = ['jit']",
+        "version = 1\n[[tuning]]\nforbid = ['jit']\nwinners = ['su4']",
         "version = 1\r\n[[tuning]]\r\nforbid = ['jit']  # no end",
         "version = 1\n[[tuning]]\nscript = './run.py'\nforbid = ['jit']\nwinners = []\n[tuning.qubits]\nmin = 2",
     ],
