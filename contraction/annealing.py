@@ -10,11 +10,11 @@ import time
 from .costs import indices_of
 from .network import Network, Tree
 
-HOTTEST = (1.0, 2.0, 4.0, 8.0)
+# Inverse temperatures. A run starts from one of the first: a hot start forgets more of its tree.
+HOTTEST = (2.0, 3.0, 4.0, 6.0, 10.0)
 COLDEST = 30.0
 # Steps below this share of the whole work are left alone, unless they feed a dearer one.
 LEAST_SHARE = 1e-4
-FLOOR = 0.0
 # Costs are floats here, and stop growing before they overflow.
 _HIGHEST_LOG = 600.0
 
@@ -53,7 +53,7 @@ class _Rotations:
         steps = {node for node, work in enumerate(self.works) if work > least}
         return list(steps | {child for node in steps for child in self.children[node] if child >= self.inputs})
 
-    def sweep(self, nodes: list[int], coldness: float, floor: float) -> None:
+    def sweep(self, nodes: list[int], coldness: float) -> None:
         """Tries to turn ((a, b), c) into ((a, c), b) at each node."""
         masks, children, works, flops, write = self.masks, self.children, self.works, self.flops, self.write
         uniform, inputs, heat = random.random, self.inputs, 1 / coldness
@@ -70,7 +70,7 @@ class _Rotations:
             result = involved & (masks[b] | masks[node])
             first = flops[involved.bit_count()] + write[result.bit_count()]
             second = flops[(result | masks[b]).bit_count()] + write[masks[node].bit_count()]
-            if (first + second + floor) * uniform() ** heat < works[inner] + works[node] + floor:
+            if (first + second) * uniform() ** heat < works[inner] + works[node]:
                 children[inner], masks[inner], works[inner] = (a, c), result, first
                 children[node], works[node] = (inner, b), second
 
@@ -93,7 +93,7 @@ def annealed(
         whole = sum(state.works)
         nodes = state.dear(LEAST_SHARE * whole)
         for _ in range(10):
-            state.sweep(nodes, hottest * (COLDEST / hottest) ** progress, FLOOR * least)
+            state.sweep(nodes, hottest * (COLDEST / hottest) ** progress)
         if (whole := sum(state.works)) < least:
             least, best = whole, list(state.children)
     return state.tree(best)

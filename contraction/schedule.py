@@ -10,41 +10,47 @@ from .tasks import Found, Problem, Task
 ANNEALED = " + annealing"
 SHORTEST_TASK_SECONDS = 0.05
 # Each method, with its weight of a written element, in the order of their first turns.
-_METHODS = (("omeco", 16), ("sweep", 16), ("kahypar", 16), ("greedy", 16), ("hybrid", 16), ("omeco", 64), ("omeco", 8))
-# Of the tasks that follow a new tree, each improves the best one by its own weight.
-_ANNEALING_WEIGHTS = (WRITE_WEIGHT, 1, WRITE_WEIGHT, 64, WRITE_WEIGHT, 1)
+_METHODS = (("omeco", 16), ("sweep", 16), ("greedy", 16), ("hybrid", 16), ("omeco", 64), ("kahypar", 16), ("omeco", 8))
+# The best tree is annealed for each of these weights in turn.
+_ANNEALING_WEIGHTS = (WRITE_WEIGHT, 1, WRITE_WEIGHT, 0, WRITE_WEIGHT, 64)
 # A method gets no further turn while its trees take this many times the work of the best method's.
-_HOPELESS = 100
+_HOPELESS = 30
 # A task takes this share of the time so far, so that a search that is cut short has lost little.
 _TASK_SHARE = 1 / 6
 # Of the time left, since no library keeps its time exactly and a late result is lost.
-_LAST_TASK_SHARE = 0.6
+_LAST_TASK_SHARE = 0.5
+# One trial of KaHyPar cannot be cut short, and takes up to about this long.
+_KAHYPAR_SECONDS_PER_TENSOR = 0.01
 
 
 class Schedule:
+    """New trees take turns with annealing. The last third of the time goes to the best tree alone."""
+
     def __init__(self, problem: Problem, missing: Collection[str]) -> None:
         self.problem = problem
         self.found: list[Found] = []
         self.methods = [x for x in _METHODS if x[0].replace("hybrid", "omeco") not in missing]
+        self.untried = list(self.methods)
+        self.started_from: list[Found] = []
+        self.turns = itertools.cycle(["new", "new", "unannealed", "best", "best"])
         self.weights = itertools.cycle(_ANNEALING_WEIGHTS)
-        self.turn = 0
 
-    def _best(self, weight: int = WRITE_WEIGHT, method: str = "") -> Found | None:
-        among = (x for x in self.found if method in ("", x.method))
-        return min(among, key=lambda x: self.problem.rank(x, weight), default=None)
-
-    def _promising(self) -> list[tuple[str, int]]:
-        works = {x: best.cost.work for x in self.methods if (best := self._best(method=x[0]))}
-        return [x for x in works if works[x] <= _HOPELESS * min(works.values())] or self.methods
+    def _new_method(self, left: float) -> tuple[str, int]:
+        is_short = _KAHYPAR_SECONDS_PER_TENSOR * len(self.problem.network.inputs) > _LAST_TASK_SHARE * left
+        methods = [x for x in self.methods if not (is_short and x[0] == "kahypar")]
+        for method in (x for x in self.untried if x in methods):
+            self.untried.remove(method)
+            return method
+        works = [(x, one.cost.work) for x in methods for one in self.found if one.method == x[0]]
+        least = min((work for _, work in works), default=0)
+        return random.choice(sorted({x for x, work in works if work <= _HOPELESS * least}) or methods)
 
     def next_task(self, elapsed: float, left: float) -> Task:
         seconds = max(SHORTEST_TASK_SECONDS, min(_TASK_SHARE * elapsed, _LAST_TASK_SHARE * left))
-        self.turn += 1
-        if self.turn <= len(self.methods):
-            return Task(self.problem, *self.methods[self.turn - 1], seconds)
-        if self.turn % 3 == 0 and left > elapsed / 2:
-            return Task(self.problem, *random.choice(self._promising()), seconds)
-        weight = next(self.weights)
-        start = self._best(weight)
-        assert start
+        turn = next(self.turns) if left > elapsed / 2 else "best"
+        if turn == "new":
+            return Task(self.problem, *self._new_method(left), seconds)
+        fresh = [x for x in self.found if ANNEALED not in x.method and x not in self.started_from]
+        among, weight = (fresh, WRITE_WEIGHT) if turn == "unannealed" and fresh else (self.found, next(self.weights))
+        self.started_from.append(start := min(among, key=lambda x: self.problem.rank(x, weight)))
         return Task(self.problem, start.method.removesuffix(ANNEALED) + ANNEALED, weight, seconds, start)

@@ -17,6 +17,7 @@ from .with_omeco import Annealed
 # Tensors that one of OMECO's sweeps passes in a second.
 _ANNEALED_PER_SECOND = 1.5e6
 _MOST_TAKEN_BACK = 3
+_SWEEPS = 3
 
 Slicer = Callable[[Tree, int], Tree]
 
@@ -109,12 +110,14 @@ def perform(task: Task) -> Found:
         )
 
     if task.method == "sweep":
-        return done(swept(network), "greedy", functools.partial(sliced, network))
+        tree = min((swept(network) for _ in range(_SWEEPS)), key=lambda tree: cost_of(network, tree).work)
+        return done(tree, "greedy", functools.partial(sliced, network))
     if task.method in ("omeco", "hybrid"):
         sweeps = int(task.seconds * _ANNEALED_PER_SECOND / len(network.inputs))
         run = Annealed(network, sweeps, weight, problem.max_elements)
         if task.method == "omeco":
-            return done(run.tree, "omeco", lambda _, target: run.sliced(target, sweeps // 20))
+            # OMECO's slicer falls short where it has picked an index of the output.
+            return done(run.tree, "omeco", lambda _, target: sliced(network, run.sliced(target, sweeps // 20), target))
         tree = run.tree
     else:
         tree = with_cotengra.tuned(network, task.method, task.seconds, weight)

@@ -7,6 +7,8 @@ from typing import Any
 from .network import Network, Tree
 
 _SCORE = "combo-{:g}"
+# Subtrees, the dearest first.
+_RECONFIGURED = 128
 _RECONFIGURED_AFTER_A_SLICE = 32
 
 
@@ -55,7 +57,8 @@ def tuned(network: Network, method: str, seconds: float, write_weight: float) ->
 
 
 def reconfigured(network: Network, tree: Tree, write_weight: float) -> Tree:
-    return _ours(network, _theirs(network, tree).subtree_reconfigure_(minimize=_SCORE.format(write_weight)))
+    score = _SCORE.format(write_weight)
+    return _ours(network, _theirs(network, tree).subtree_reconfigure_(minimize=score, maxiter=_RECONFIGURED))
 
 
 def sliced(network: Network, tree: Tree, max_elements: int, write_weight: float, deadline: float) -> Tree:
