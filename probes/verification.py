@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .agreement import DOUBLE, SINGLE, Agreement, Results, Sides, compare_outputs, largest_error
 from .candidate import Candidate
@@ -20,6 +21,8 @@ DOUBLE_NOISE = 1e-14
 SINGLE_NOISE = 2e-7
 # Large enough to move every result that is computed from the gates at all.
 TELLING_NOISE = 1e-8
+# A number that is printed down to this share of itself shows that movement.
+TELLING_DIGIT = 1e-12
 COARSE_NOISE = 0.1
 OTHER_CLOCK_TICK = 1.0
 _NOISY = {"noise": DOUBLE_NOISE, "clock_tick": OTHER_CLOCK_TICK}
@@ -64,6 +67,26 @@ class _Decided(Exception):
 def _require(verdict: Verdict, *reasons: str) -> None:
     for reason in filter(None, reasons):
         raise _Decided(verdict, reason)
+
+
+def _telling(steady: Results, outputs: list[Agreement]) -> NDArray[np.intp]:
+    """Where the candidate lets out a number that follows the original's gates, with enough digits to show it."""
+    firm = np.concatenate([[], *(at for x in outputs for at in x.firm_positions)]).astype(np.intp)
+    steps = steady.steps[firm]
+    return firm[(steps >= 0) & (steps <= TELLING_DIGIT * np.abs(steady.values[firm]))]
+
+
+def _moved(steady: Results, shaken: Trial) -> NDArray[np.bool_]:
+    """For each number, whether a perturbation moved it. One whose line has changed its words counts as moved."""
+    ours, theirs = steady.record.items, shaken.record.items
+    if len(ours) != len(theirs):
+        return np.ones(steady.values.shape, bool)
+    moved, results = np.zeros(steady.values.shape, bool), Results(shaken)
+    for before, after in zip(ours, theirs, strict=True):
+        a, b = steady.of(before), results.of(after)
+        same_words = (before.text, a.size) == (after.text, b.size)
+        moved[before.start : before.stop] = (a != b) & ~np.isnan(a) if same_words else True
+    return moved
 
 
 def _checks(agreements: list[Agreement]) -> list[Check]:
@@ -150,7 +173,9 @@ class Verifier:
                 raise _Decided("unverified", f"{caveat}, and not all functions could be compared in its place")
             caveat += ". The functions were compared closely, and the code after the iteration only within that noise"
         if shaken is not None:
-            self._require_computed(sides.candidate, shaken, outputs, bool(functions) and not unpaired)
+            self._require_computed(
+                candidate, sides.candidate, shaken, outputs, [label for label, _ in paired.values()], unpaired
+            )
         approximations = [self._error_of(sides.candidate, own, outputs)] if self.lowered else []
         if self.single and not self.lowered:
             labels = {index: label for index, (label, _) in paired.items()}
@@ -217,19 +242,41 @@ class Verifier:
         _require("different", *(x.fault and f"{place}, {x.fault}" for x in agreements))
         return True
 
-    def _require_computed(self, steady: Results, shaken: Trial, outputs: list[Agreement], paired: bool) -> None:
-        """Results that follow the gates in the original must follow them in the candidate."""
+    def _require_computed(
+        self,
+        candidate: Candidate,
+        steady: Results,
+        shaken: Trial,
+        outputs: list[Agreement],
+        paired: list[str],
+        unpaired: list[str],
+    ) -> None:
+        """Results that follow the original's gates must follow the candidate's, or functions that stand in for them."""
+        has_gates, telling = steady.record.circuits.gates, _telling(steady, outputs)
         if not self.first.record.circuits.gates:
             return
-        written_in = "the candidate's results do not depend on its circuits, so they may be written in"
-        if not steady.record.circuits.gates:
-            _require("unverified", "" if paired else written_in)
-        elif shaken.finished:
-            moved = Results(shaken)
-            if [item.text for item in moved.record.items] == [item.text for item in steady.record.items]:
-                firm = np.concatenate([[], *(at for x in outputs for at in x.firm_positions)]).astype(int)
-                fixed = (moved.values[firm] == steady.values[firm]) & (steady.steps[firm] == 0)
-                _require("unverified", written_in if fixed.any() else "")
+        working = {call.label for call in steady.record.calls if has_gates}
+        stand_ins = [label for label in paired if label not in working]
+        gates_tell = shaken.finished and telling.size
+        if has_gates and (_moved(steady, shaken)[telling].all() if gates_tell else not stand_ins):
+            return
+        if stand_ins and (has_gates or not unpaired):
+            # Results that the script rounds itself show only a coarse perturbation.
+            noise = TELLING_NOISE if telling.size else COARSE_NOISE
+            (shaken,) = self.runner.run(self._double(candidate, noise=noise, probes=[], shaken=stand_ins))
+            if shaken.finished:
+                moved = _moved(steady, shaken)
+                if moved[telling].all() and moved.any():
+                    return
+        reason = "the candidate's results do not depend on its circuits, so they may be written in. "
+        if unpaired:
+            names = ", ".join(unpaired)
+            reason += f"To do without circuits, it must call {names} with the same shapes, and store no answers."
+        elif paired:
+            reason += f"Without circuits, every result must come from {', '.join(dict.fromkeys(paired))}."
+        else:
+            reason += "To do without circuits, the original needs a function from floats to its results."
+        raise _Decided("unverified", reason)
 
     def _compare_in_own_precision(self, candidate: Results) -> None:
         sides = Sides(Results(self.first), None, candidate, SINGLE)

@@ -155,6 +155,7 @@ class Calls:
             facts.result, facts.variables = kind_of(result), data_in(usercode.innermost(sys._getframe()))
         if call is not None:
             self.boundaries.after(call, result, facts.working and origin != "tensorcircuit", seconds)
+        result = self.boundaries.shaken(facts, result) if direct else result
         return self._widened(result) if origin in ("backend", "loader") else result
 
     def _examine(

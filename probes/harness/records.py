@@ -51,6 +51,7 @@ class Plan:
     allow_network: bool = False
     double: bool = False
     noise: float = 0.0  # size of the perturbation of every gate
+    shaken: list[str] = field(default_factory=list)  # functions whose results get that perturbation too
     stream: int = 0  # above zero, circuits draw samples of that number
     clock_tick: float = 1e-3
     allowance: float | None = None  # cap loops so as to end within about this many seconds

@@ -2,10 +2,13 @@
 
 The original chooses the probes: its innermost calls from numbers to numbers that do circuit work.
 Every other trial answers them with its function of the same name, or else of the same shapes.
+One with the same name and shapes may stand in without any circuit work, as a closed form does.
 """
 
 import sys
+import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +25,11 @@ MOST_LEAVES = 500
 SLOWEST_PROBE_SECONDS = 8.0
 # Positive, so that rates and durations stay valid; far from zero, where scripts often start.
 PERTURBATIONS = ((0.05, 0.35), (0.4, 0.9))
+# A stand-in that is this much slower on new inputs than on the script's, plus the seconds below, has those stored.
+STORED_FACTOR = 10
+STORED_SECONDS = 1e-3
+# No round number, or shift and scale would cancel for a common result such as -1.
+SHAKEN_SHIFT = 0.6180339887
 
 
 @dataclass
@@ -56,6 +64,10 @@ def _copy(leaf: Any) -> Any:
     return sys.modules["tensorflow"].Variable(by_value(leaf)) if hasattr(leaf, "assign") else leaf
 
 
+def _mean_seconds(calls: list[Call]) -> float:
+    return sum(call.facts.seconds for call in calls) / max(1, sum(call.facts.calls for call in calls))
+
+
 def _rejections() -> tuple[type[Exception], ...]:
     """How a function says that it does not accept these inputs, or needs state that is gone."""
     general = (TypeError, ValueError, LookupError, ArithmeticError, AssertionError, NameError, RuntimeError)
@@ -66,6 +78,7 @@ class Boundaries:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.calls: dict[int, Call] = {}  # the first working call of each site
+        self.stand_ins: dict[ProbeRequest, list[Call]] = {}  # the first call of each site
         self.innermost: list[Call] = []
         self.innermost_sites: set[int] = set()
         self.found = 0  # calls so far that went through a chosen probe
@@ -88,6 +101,9 @@ class Boundaries:
         return Call(facts, callee, _snapshot((args, kwargs)), signature, direct, staged, self.found)
 
     def after(self, call: Call, result: Any, worked: bool, seconds: float) -> None:
+        request = ProbeRequest(call.facts.label, call.signature)
+        if not call.facts.working and call.direct and request in self.plan.probes and is_numeric(result):
+            self.stand_ins.setdefault(request, []).append(call)
         if not worked or not is_numeric(result):
             return
         call.result, call.seconds = _snapshot(result), seconds - call.facts.staging_seconds
@@ -96,6 +112,12 @@ class Boundaries:
             self.found += 1
             self.innermost.append(call)
             self.innermost_sites.add(id(call.facts))
+
+    def shaken(self, facts: CallFacts, result: Any) -> Any:
+        if facts.label not in self.plan.shaken:
+            return result
+        scale, shift = 1 + self.plan.noise, SHAKEN_SHIFT * self.plan.noise
+        return map_leaves(lambda x: x * scale + shift if number_kind(x) in ("f", "c") else x, result)
 
     def choose(self, inputs_file: str) -> list[ProbeRequest]:
         """The probes of this script, whose inputs are saved for the other trials."""
@@ -129,7 +151,9 @@ class Boundaries:
         except _rejections():
             return False
 
-    def answer(self, requests: list[ProbeRequest], inputs_file: str, numbers: Numbers) -> list[ProbeResult]:
+    def answer(
+        self, requests: list[ProbeRequest], inputs_file: str, numbers: Numbers, work_done: Callable[[], int]
+    ) -> list[ProbeResult]:
         import numpy as np
 
         results = []
@@ -139,13 +163,20 @@ class Boundaries:
             alike = [call for call in self.calls.values() if call.signature == request.signature]
             alike.sort(key=lambda call: (not call.direct, -call.facts.seconds))
             named = [call for call in alike if call.facts.label == request.label]
-            for call in named[:1] or alike[:MOST_LOOKALIKES]:
-                items = [numbers.of_tree("probe", result) for result in self._results(call, recorded)]
-                if items:
+            stand_ins = self.stand_ins.get(request, [])
+            patience = STORED_FACTOR * _mean_seconds(stand_ins) + STORED_SECONDS
+            for call in named[:1] or stand_ins[:1] + alike[:MOST_LOOKALIKES]:
+                is_stand_in, work = any(call is other for other in stand_ins), work_done()
+                answers, seconds = self._results(call, recorded)
+                # One that needs circuits or far more time for other inputs had the script's answers stored.
+                if is_stand_in and (work_done() > work or min(seconds[1:], default=0.0) > patience):
+                    continue
+                if items := [numbers.of_tree("probe", answer) for answer in answers]:
                     results.append(ProbeResult(index, call.facts.label, call.facts.site, items[0], items[1:]))
         return results
 
-    def _results(self, call: Call, recorded: list[Any]) -> list[Any]:
+    def _results(self, call: Call, recorded: list[Any]) -> tuple[list[Any], list[float]]:
+        """For the recorded inputs and then the perturbed ones, with the processor time of each."""
         import numpy as np
 
         random = np.random.default_rng(1)
@@ -165,13 +196,15 @@ class Boundaries:
         # A function that the script calls under jit is replayed under jit.
         floats = [position for position, leaf in enumerate(own) if number_kind(leaf) != "i"]
         run = sys.modules["jax"].jit(evaluate) if call.staged and not call.facts.jitted else evaluate
-        results = []
+        results, seconds = [], []
         for values in rounds:
+            started = time.thread_time()
             try:
                 results.append(run({at: _like(own[at], values[at]) for at in {*floats, *traced}}))
             except _rejections():
                 break
-        return results
+            seconds.append(time.thread_time() - started)
+        return results, seconds
 
 
 def _like(own: Any, value: Any) -> Any:

@@ -172,7 +172,7 @@ class Trial:
             record.items = self.outputs.close()
         inputs = plan.probe_inputs or os.path.join(plan.scratch, INPUTS_FILE)
         record.requests = plan.probes if plan.probe_inputs else boundaries.choose(inputs)
-        record.probes = boundaries.answer(record.requests, inputs, self.numbers)
+        record.probes = boundaries.answer(record.requests, inputs, self.numbers, self.hooks.calls.work_done)
         self.numbers.save(os.path.join(plan.scratch, NUMBERS_FILE))
         if "tensorcircuit" in sys.modules:
             record.circuits.backend = record.circuits.backend or sys.modules["tensorcircuit"].backend.name
