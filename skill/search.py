@@ -195,7 +195,8 @@ class Search:
         for index, (lead, _) in zip(positions, self.kept, strict=True):
             if lead.key in alone:
                 self.say(f"Measuring {lead.rule.name} alone")
-                isolated = self.judge.stopwatch.try_compare(self.original.candidate, alone[lead.key], self.goal)
+                candidate = self.judge.planted(alone[lead.key])
+                isolated = self.judge.stopwatch.try_compare(self.original.candidate, candidate, self.goal)
                 self.attempts[index] = dataclasses.replace(self.attempts[index], isolated=isolated)
             if lead.rule.ablations and lead.rule not in (
                 earlier.rule for earlier, _ in self.kept[: positions.index(index)]

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from ..rewriters import saved_tree
 from .spec_file import Circumstances, Entry, entries_of, read_text
 from .spec_names import FLAGS_RULE, Step, is_flag, is_trees
 
 PROJECT_SPEC = "tc-optimize.toml"
-TREES_RULE = "saved_tree"
+TREES_RULE = saved_tree.RULE.name
 
 Action = Literal["forbid", "pin", "order", "allow", "saved"]
 

@@ -155,9 +155,15 @@ def _effect(decision: Decision, search: Search) -> str:
     if decision.action in ("forbid", "allow"):
         return "left out" if decision.action == "forbid" else "left in"
     if decision.action != "saved":
-        return _outcome(search, decision.covers)
+        return "none of its trees was used" if _is_unused(decision.name, search) else _outcome(search, decision.covers)
     winners = {step.name: step.label for step in search.tuning.winners}
     return "; ".join(f"{label} {_winners_outcome(search, name)}" for name, label in winners.items()) or "none"
+
+
+def _is_unused(name: str, search: Search) -> bool:
+    """Whether it is a file of trees, and the script's networks were all given others."""
+    planted = search.judge.planter.needed.values() if is_trees(name) else []
+    return bool(planted) and all(trees_in([Path(name)]).items().isdisjoint(trees.items()) for trees in planted)
 
 
 def _winners_outcome(search: Search, name: str) -> str:

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 from ..probes.allowances import Allowance
 from ..probes.candidate import Candidate
-from ..rewriters import xla_flags
+from ..rewriters import saved_tree, xla_flags
 from ..rewriters.rule import Rule
 from .agenda import Agenda, Lead, bundle
 from .judge import Judge, Ruling, Version
 from .spec_names import Step
+from .spec_trees import trees_in
 from .specs import Tuning
 
 
 def adapted(rules: Sequence[Rule], tuning: Tuning) -> list[Rule]:
     """Without the forbidden rules, and with the flags and trees that the specs bring."""
-    own = {rule.name: rule for rule in [xla_flags.with_flags(tuning.flags)]}
+    supplied = xla_flags.with_flags(tuning.flags), saved_tree.with_trees(saved_tree.RULE, trees_in(tuning.tree_files))
+    own = {rule.name: rule for rule in supplied}
     return [own.get(rule.name, rule) for rule in rules if tuning.selects(rule.name)]
 
 
@@ -43,6 +45,7 @@ def chain_of_winners(judge: Judge, agenda: Agenda, winners: Sequence[Step]) -> l
 
 def rule_on_pinned(judge: Judge, candidate: Candidate, best: Version, allowance: Allowance | None) -> Ruling:
     """A pinned change need not gain. It must keep the results, and must not be measurably worse."""
+    candidate = judge.planted(candidate)
     ruling = judge.rule_on(candidate, best, allowance)
     measured = ruling.measurement
     if ruling.outcome != "reverted" or measured is None or measured.gain.is_loss:

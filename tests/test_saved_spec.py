@@ -10,8 +10,13 @@ from test_spec_search import RULES, seconds_of
 from test_specs import linked, spec
 
 import tc_optimize
+from tc_optimize.contraction.network import Network, Tree
+from tc_optimize.contraction.search import default_tree
 from tc_optimize.probes import trials
+from tc_optimize.probes.candidate import Candidate
 from tc_optimize.probes.timing import Timing
+from tc_optimize.rewriters import saved_tree, tree_files
+from tc_optimize.rewriters.networks import capture
 from tc_optimize.skill import commands
 
 REAL = """\
@@ -23,6 +28,13 @@ c = tc.Circuit(2)
 c.rx(0, theta=float(open(__file__ + ".angle").read()))
 print(c.expectation_ps(z=[0]).real)
 """
+RING = """\
+c = tc.Circuit(4)
+for _ in range(7):
+    c.ry(range(4), theta=0.4)
+    c.cz(range(4), [1, 2, 3, 0])
+c.rxx(1, 3, theta=0.3)
+print(c.amplitude("0101"))"""
 
 
 class Lab:
@@ -38,7 +50,8 @@ class Lab:
 
     def optimize(self, rules=RULES, **options):
         def timing(trial):
-            seconds = seconds_of((trial.folder / "source").read_bytes())
+            source = (trial.folder / "source").read_bytes()
+            seconds = seconds_of(source) / (1 + (b"use_saved_trees" in source))
             return Timing(seconds, 0, seconds, 1)
 
         def start(runner, job):
@@ -102,5 +115,40 @@ def test_a_bad_spec_is_refused_before_the_script_runs(tmp_path):
     lab = Lab(tmp_path)
     spec(lab.spec, 'forbid = ["magic"]')
     with pytest.raises(tc_optimize.UsageError, match="line 3"):
+        lab.optimize()
+    assert lab.runs == []
+
+
+def test_a_pinned_tree_is_delivered_saved_and_used_in_another_checkout(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (tmp_path / "clone").mkdir()
+    ours, theirs = Lab(tmp_path), Lab(tmp_path / "clone")
+    for lab in (ours, theirs):
+        lab.script.write_text(REAL.replace("print(c.expectation_ps(z=[0]).real)", RING))
+    with forked_trials(), trials.Runner.open([], 3000, allow_network=False) as runner:
+        network = capture(runner, Candidate.read(ours.script), 100).networks[0].network
+    # No search would slice so small a network.
+    pinned, usual = Tree(default_tree(network).steps, (0,)), default_tree(network)
+    (tmp_path / "first.json").write_bytes(tree_files.dumps({network: pinned}))
+    (tmp_path / "second.json").write_bytes(tree_files.dumps({network: usual}))
+    given = spec(tmp_path / "given.toml", 'pin = ["first.json"]', 'order = ["second.json"]')
+
+    first = ours.optimize([saved_tree.RULE], spec=given, save_spec=theirs.spec.with_name("saved.toml"))
+    assert [x.effect for x in first.specs.decisions] == ["kept", "none of its trees was used"]
+    second = theirs.optimize([saved_tree.RULE], spec=first.specs.saved_to)
+    assert (second.verdict, second.specs.decisions[-1].effect) == ("equal", "saved_tree kept")
+    assert [tree_files.read(lab.folder / "run_trees.json") for lab in (ours, theirs)] == [{network: pinned}] * 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "says"),
+    [(b'"version": 1', b'"version": 2', "version: 2 is newer"), (b"[[0,1]]", b"[[0,0]]", r"networks\[0\].steps\[0\]")],
+)
+def test_bad_trees_are_refused_before_the_script_runs(tmp_path, old, new, says):
+    lab = Lab(tmp_path)
+    spec(lab.spec, 'script = "other.py"\npin = ["missing.json"]', 'pin = ["bad.json"]')
+    good = tree_files.dumps({Network(((0,), (0,)), (), (2,)): Tree(((0, 1),), ())})
+    (tmp_path / "bad.json").write_bytes(good.replace(old, new))
+    with pytest.raises(tc_optimize.UsageError, match=f"tc-optimize.toml, entry 2: .*bad.json, {says}"):
         lab.optimize()
     assert lab.runs == []
