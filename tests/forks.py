@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 from tc_optimize.probes import trials
+from tc_optimize.probes.exhaustion import with_cause
 from tc_optimize.probes.harness import run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -61,7 +62,7 @@ class _ForkedTrial(trials._Child):
         self.process.returncode = self.process.exitcode
         if self.process.returncode is None:
             return None
-        return trials.Trial(self._record(), time.perf_counter() - self.started, 1, self.folder)
+        return trials.Trial(with_cause(self._record()), time.perf_counter() - self.started, 1, self.folder)
 
 
 def forked_trials():
