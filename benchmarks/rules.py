@@ -39,6 +39,7 @@ def measure(example, options):
     with Runner.open([], 3000, allow_network=False) as runner:
         first = Version(original, observe(runner, original), Verification("equal"))
         judge = Judge(runner, first, Goal(), None)
+        judge.goal = Goal(with_imports=rule.saves_imports)
         leads, obstacles = survey(first, [rule], judge.goal)
         for _, obstacle in obstacles:
             print(f"declined at line {obstacle.line}: {obstacle.reason}")

@@ -19,6 +19,7 @@ class Stake:
     staging: float = 0.0
     steady: float = 0.0
     memory: float = 0.0
+    imports: float = 0.0
 
     def __add__(self, other: "Stake") -> "Stake":
         return Stake(self.staging + other.staging, self.steady + other.steady, max(self.memory, other.memory))
@@ -91,4 +92,5 @@ class Evidence:
         saved = shares["staging"] * full_staging + shares["steady"] * full_steady
         # NumPy's work between the circuits is booked as set-up.
         saved += min(max(0.0, stake.steady - steady), record.phases.get("set-up", 0.0))
+        saved += stake.imports * goal.with_imports
         return shares.get(goal.objective, saved / (fixed + full_staging + full_steady))

@@ -75,6 +75,7 @@ class Rule:
     followers: tuple[str, ...] = ()  # rules that apply only after this one, and are tried with it if it loses alone
     needs_jax: bool = True
     saves_set_up: bool = False  # it removes repeated preparation, which is reported apart from the steady state
+    saves_imports: bool = False  # it is judged by the time that the others are judged without
     is_tuning: bool = False  # tried only after the changes of representation
     allowance: Allowance | None = None  # what --allow must name, since the results cannot stay identical
     least_advantage: float | None = None  # that it must have over the best version without it

@@ -41,6 +41,7 @@ def finished_script(best: Candidate, changes: Sequence[tuple[Lead, Measurement]]
     for lead, measured in changes:
         ratios = f"staging {measured.staging.estimate:.1f}x, steady state {measured.steady.estimate:.1f}x"
         ratios = f"{saved_seconds(measured):.1f} s of set-up" if lead.rule.saves_set_up else ratios
+        ratios = f"{measured.before.total - measured.after.total:.1f} s" if lead.rule.saves_imports else ratios
         line = re.compile(rf"(?m)^([ \t]*){re.escape(lead.proposal.comment)}(?=\r?\n)(?!\s*# Measured)")
         text = line.sub(rf"\g<0>{source.newline}\1# Measured gain: {ratios}.", text, count=1)
     files = {name: sealed(content) for name, content in best.files.items()}

@@ -41,6 +41,7 @@ class Search:
             try:
                 self._climb()
                 self._challenge()
+                self._shorten_imports()
                 self._approximate(allowed)
                 if isolate:
                     self._isolate()
@@ -60,6 +61,17 @@ class Search:
             self.agenda.settle(lead, outcome)
             if outcome == "reverted" and lead.rule.followers and is_alone:
                 self.agenda.follow(lead, self.best, self.judge.sketch(lead.proposal.candidate, self.best))
+
+    def _shorten_imports(self) -> None:
+        """After the challenge, whose rival would lack it. Seconds alone are not worth a folder of kernels."""
+        rules, usual = [rule for rule in self.agenda.rules if rule.saves_imports], self.judge.goal
+        if self.best.candidate.files or rules == self.agenda.rules:
+            self.judge.goal = self.goal
+            try:
+                if lead := Agenda(rules, self.judge.goal_for).next(self.best):
+                    self._attempt(lead)
+            finally:
+                self.judge.goal = usual
 
     def _approximate(self, allowed: Sequence[Allowance]) -> None:
         """Last, since no exact change could be verified after one of these."""
