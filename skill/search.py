@@ -62,6 +62,7 @@ class Search:
                 if not self.is_repeat:
                     self._climb()
                     self._challenge()
+                    self._shorten_imports()
                 if proposer:
                     proposer(self)
                 self._approximate(allowed)
@@ -116,6 +117,17 @@ class Search:
             self.agenda.settle(lead, outcome)
             if outcome == "reverted" and lead.rule.followers and is_alone:
                 self.agenda.follow(lead, self.best, self.judge.sketch(lead.proposal.candidate, self.best))
+
+    def _shorten_imports(self) -> None:
+        """After the challenge, whose rival would lack it. Seconds alone are not worth a folder of kernels."""
+        rules, usual = [rule for rule in self.agenda.rules if rule.saves_imports], self.judge.goal
+        if self.best.candidate.files or rules == self.agenda.rules:
+            self.judge.goal = self.goal
+            try:
+                if lead := self.agenda_of(rules).next(self.best):
+                    self.attempt(lead)
+            finally:
+                self.judge.goal = usual
 
     def _approximate(self, allowed: Sequence[Allowance]) -> None:
         """Last, since no exact change could be verified after one of these."""
