@@ -7,10 +7,11 @@ from ..probes.diagnosis import Profile
 from ..probes.harness.records import ProgramSize
 from ..probes.timing import Measurement, Timing
 from ..probes.verification import Verdict, Verification
+from .claude.records import Consultation
 from .specs import Account
 from .xla import XlaFindings
 
-Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld"]
+Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld", "refused"]
 
 
 def saved_seconds(measured: Measurement) -> float:
@@ -66,6 +67,7 @@ class SizeCheck:
     verified: bool  # against the original; otherwise it only ran to its end
     before: Timing | None
     after: Timing
+    second_tree: bool = False  # another contraction tree, sliced differently, gave the same results
 
 
 @dataclass(frozen=True)
@@ -119,3 +121,4 @@ class Optimization(Comparison):
     sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second
     specs: Account = field(default_factory=Account)
     copies: list[str] = field(default_factory=list)  # optimized modules, which the optimized script loads
+    claude: Consultation | None = None  # with --claude

@@ -3,7 +3,6 @@
 import glob
 import hashlib
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 import tomlkit
 
 from ..probes.errors import UsageError
-from .spec_file import VERSION, Circumstances, entries_of, read_text
+from .spec_file import LARGEST_SPEC_BYTES, VERSION, Circumstances, entries_of, read_text
 from .spec_names import Step
 
 _NEW_SPEC = f"# A tuning spec for tc-optimize.\nversion = {VERSION}\n"
@@ -20,7 +19,8 @@ _NEW_SPEC = f"# A tuning spec for tc-optimize.\nversion = {VERSION}\n"
 
 def _text_of(path: Path) -> str:
     text = read_text(path) if os.path.exists(path) else ""
-    return text if text.strip() else _NEW_SPEC
+    # tomlkit would go on in a last line that has no end.
+    return text + "\n" * (not text.endswith("\n")) if text.removeprefix("\ufeff").strip() else _NEW_SPEC
 
 
 def check_target(path: Path) -> None:
@@ -54,10 +54,13 @@ def save(
     trees_name = trees and f"{path.stem}_trees_{hashlib.sha256(trees).hexdigest()[:8]}.json"
     document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
     entries = entries_of(text, path)
-    own = [at for at, x in enumerate(entries) if x.winners is not None and x.script == pattern and x.holds_in(run)]
-    if not own:
-        document.setdefault("tuning", tomlkit.aot()).append({"script": pattern, "device": glob.escape(run.device)})
-    entry = document["tuning"][own[0] if own else -1]
+    # Only the first entry with winners counts, so a new one goes before any that would hide it.
+    applying = [x.winners is not None and x.is_for(script, path.parent) and x.holds_in(run) for x in entries]
+    at = [*applying, True].index(True)
+    if at == len(entries) or entries[at].script != pattern:
+        new = {"script": pattern, "device": glob.escape(run.device)}
+        document.setdefault("tuning", tomlkit.aot()).insert(at, new)
+    entry = document["tuning"][at]
     listed = tomlkit.array().multiline(bool(winners))
     listed.extend(map(str, winners))
     for key, value in {"winners": listed, "trees": trees_name, "fingerprint": fingerprint}.items():
@@ -65,9 +68,12 @@ def save(
             entry.pop(key, None)
         else:
             entry[key] = value
-    written = re.sub("\n", "\r\n", document.as_string()) if "\r\n" in text else document.as_string()
+    written = document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n")
     try:
         content = ("\ufeff" * text.startswith("\ufeff") + written).encode()
+        if len(content) > LARGEST_SPEC_BYTES:
+            raise UsageError(f"The other outputs are written, but {path} would pass its limit. Save in another file.")
+        entries_of(written, path)  # a file that could not be read again must not replace the team's
         if trees and trees_name:
             _replace(path.with_name(trees_name), trees)
         _replace(path.resolve(), content)

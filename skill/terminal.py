@@ -53,8 +53,10 @@ def show_comparison(result: Comparison) -> None:
             console.print(_table(("Size", "Before", "After", "Checked"), wording.size_rows(result.sizes)))
         kept = [attempt.hypothesis for attempt in result.attempts if attempt.outcome == "kept" and result.optimized]
         for hypothesis in kept[:MOST_CHANGES]:
-            console.print(f"  {hypothesis.where}: {hypothesis.change}")
-        for sentence in xla.summary(result.xla):
+            console.print(f"  {hypothesis.where}: {hypothesis.change} ({wording.credit(hypothesis)})")
+        if result.claude:
+            console.print(str(result.claude))
+        for sentence in [*xla.summary(result.xla), *result.specs.remarks]:
             console.print(sentence)
         written = [result.optimized, *result.copies, result.report, result.specs.saved_to]
         console.print("Wrote " + " and ".join(filter(None, written)))

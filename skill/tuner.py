@@ -16,10 +16,11 @@ from ..probes.trials import Runner
 from ..probes.verification import Verdict
 from ..probes.xla_flags import on_gpu
 from . import environment, spec_writer
-from .kept_runs import KeptRuns, Outdated
+from .kept_runs import KeptRuns, Outdated, sources_of
 from .search import Search
 from .spec_file import Circumstances
 from .spec_names import Step, is_trees
+from .spec_trees import check_trees, trees_in
 from .specs import Account, Decision, Tuning, link, load, located
 
 StrPath = str | os.PathLike[str]
@@ -66,6 +67,7 @@ class Tuner:
     ) -> None:
         self.original, self.only, self.skip, self.options = original, only, skip, options
         self.specs = load(original.script, [given] if isinstance(given, str | os.PathLike) else given)
+        check_trees(self.specs, original.script)
         self.save_to = None if save_to is None else located(Path(save_to))
         if self.save_to:
             spec_writer.check_target(self.save_to)
@@ -73,6 +75,8 @@ class Tuner:
 
     def with_kept_runs(self, runner: Runner, search: Callable[[], Found], say: Callable[[str], None]) -> Found:
         """Runs a search, from the original's kept runs if there are any, and anew if they turn out not to hold."""
+        if self.specs:
+            say(f"Tuning specs: {', '.join(str(spec.path) for spec in self.specs)}")
         has_winners = any(entry.winners for spec in self.specs for entry in spec.entries)
         if runner.journal is None and (has_winners or self.save_to):
             kept = KeptRuns(
@@ -102,14 +106,13 @@ class Tuner:
 
     def _fingerprint(self, tuning: Tuning, winners: Sequence[Step], record: Record) -> str:
         """The same in every checkout of a project, on like machines."""
-        script = self.original.script
-        modules = [
-            path for name in sorted(record.modules) if (path := script.parent / name) != script and path.is_file()
-        ]
-        sources = [source.splitlines() for source in [self.original.source, *map(Path.read_bytes, modules)]]
+        sources = [source.splitlines() for source in sources_of(self.original, record)]
         standing = tuning.in_force("forbid", "pin", "order", "allow")
         decided = [(x.action, Path(x.name).name if is_trees(x.name) else x.name) for x in standing]
-        return _digest(sources, self.options, decided, list(winners), self.run.device, self.run.cores, _installation())
+        trees = trees_in(dataclasses.replace(tuning, saved_trees=None).tree_files)
+        # The size may come from a data file.
+        run = dataclasses.replace(self.run, memory_gb=0)
+        return _digest(sources, self.options, decided, trees, list(winners), run, _installation())
 
     def account(self, search: Search, verdict: Verdict) -> Account:
         decisions = [dataclasses.replace(x, effect=_effect(x, search)) for x in search.tuning.decisions]
@@ -118,7 +121,7 @@ class Tuner:
         saved_to = str(self.save_to) if self.save_to and has_result else None
         files = [str(spec.path) for spec in self.specs]
         unsaved = bool(self.save_to) and not saved_to
-        return Account(files, decisions, search.is_repeat, search.tuning.is_recalled, saved_to, unsaved)
+        return Account(files, decisions, search.is_repeat, search.tuning.is_recalled, saved_to, unsaved, self.run)
 
     def save(self, search: Search, account: Account) -> None:
         """While the trials' folders still exist."""
@@ -129,7 +132,7 @@ class Tuner:
             fingerprint = (
                 None if search.note else self._fingerprint(search.tuning, winners, search.original.trial.record)
             )
-            files = search.best.candidate.files if search.kept else {}
+            files = search.delivered.files if search.kept else {}
             trees = next((content for name, content in files.items() if is_trees(name)), None)
             spec_writer.save(self.save_to, self.original.script, self.run, winners, fingerprint, trees)
         if self.save_to and self.kept_runs:
@@ -152,9 +155,15 @@ def _effect(decision: Decision, search: Search) -> str:
     if decision.action in ("forbid", "allow"):
         return "left out" if decision.action == "forbid" else "left in"
     if decision.action != "saved":
-        return _outcome(search, decision.covers)
+        return "none of its trees was used" if _is_unused(decision.name, search) else _outcome(search, decision.covers)
     winners = {step.name: step.label for step in search.tuning.winners}
     return "; ".join(f"{label} {_winners_outcome(search, name)}" for name, label in winners.items()) or "none"
+
+
+def _is_unused(name: str, search: Search) -> bool:
+    """Whether it is a file of trees, and the script's networks were all given others."""
+    planted = search.judge.planter.needed.values() if is_trees(name) else []
+    return bool(planted) and all(trees_in([Path(name)]).items().isdisjoint(trees.items()) for trees in planted)
 
 
 def _winners_outcome(search: Search, name: str) -> str:

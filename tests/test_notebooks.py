@@ -61,10 +61,9 @@ def test_the_main_job_keeps_cells_text_and_magics(tmp_path):
     assert [x.name for x in result.verification.outputs if x.numbers] == ["shown value"]
     optimized = tmp_path / "my study_optimized.ipynb"
     before, after = (json.loads(x.read_bytes())["cells"] for x in (path, optimized))
-    assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True, False, True, False]
+    assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True, True, True, False]
     texts = ["".join(cell["source"]) for cell in after]
     assert texts[1] == SET_UP.replace("as tc\n", "as tc\nimport jax\n")
-    assert "\n%time first = magnetisation(0.5)\n" in texts[3]
     assert texts[5].startswith("%%time\n")
     assert texts[5].endswith("\ntotal")
     (tmp_path / "steps.txt").write_text("20")

@@ -53,6 +53,7 @@ class Plan:
     allow_network: bool = False
     double: bool = False
     noise: float = 0.0  # size of the perturbation of every gate
+    shaken: list[str] = field(default_factory=list)  # functions whose results get that perturbation too
     stream: int = 0  # above zero, circuits draw samples of that number
     clock_tick: float = 1e-3
     allowance: float | None = None  # cap loops so as to end within about this many seconds
@@ -266,6 +267,7 @@ class Record:
     requests: list[ProbeRequest] = field(default_factory=list)
     probes: list[ProbeResult] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)  # the paths that a first observed run looked at
     devices: str = ""
     fusions: list[Fusion] = field(default_factory=list)
     devices_probed: list[DeviceStage] = field(default_factory=list)

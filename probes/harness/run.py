@@ -23,6 +23,7 @@ from .cells import is_notebook
 from .guards import Guards
 from .hooks import Hooks
 from .imports import ImportWatcher
+from .inputs import Inputs
 from .instrument import HOOKS, Instrumenter
 from .numbers import Numbers
 from .outputs import Outputs
@@ -64,6 +65,7 @@ class Trial:
         self.phases = Phases("set-up" if plan.observe else "steady execution")
         self.hooks = Hooks(plan, self.phases, self.outputs)
         self.guards = Guards()
+        self.inputs = Inputs(self.redirection.overlay.shared)
         self.script_ended = False
 
     def install(self) -> None:
@@ -72,6 +74,7 @@ class Trial:
         self.redirection.install(imports)
         if self.plan.observe:
             self.redirection.on_text_file = self.outputs.tapped
+            self.redirection.on_call = None if self.plan.probe_inputs else self.inputs.note
         self.guards.install(imports, self.plan.allow_network)
         seeds.install()
         self.hooks.attach(imports)
@@ -167,12 +170,13 @@ class Trial:
 
     def _gather_results(self) -> None:
         record, plan, boundaries = self.record, self.plan, self.hooks.boundaries
+        record.inputs = sorted(self.inputs.paths)
         self.outputs.flush()
         with self.redirection.suspended():
             record.items = self.outputs.close()
         inputs = plan.probe_inputs or os.path.join(plan.scratch, INPUTS_FILE)
         record.requests = plan.probes if plan.probe_inputs else boundaries.choose(inputs)
-        record.probes = boundaries.answer(record.requests, inputs, self.numbers)
+        record.probes = boundaries.answer(record.requests, inputs, self.numbers, self.hooks.calls.work_done)
         self.numbers.save(os.path.join(plan.scratch, NUMBERS_FILE))
         if "tensorcircuit" in sys.modules:
             record.circuits.backend = record.circuits.backend or sys.modules["tensorcircuit"].backend.name
