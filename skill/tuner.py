@@ -80,7 +80,9 @@ class Tuner:
         has_winners = any(entry.winners for spec in self.specs for entry in spec.entries)
         if runner.journal is None and (has_winners or self.save_to):
             kept = KeptRuns(
-                _digest(self.original, runner.args, os.getcwd(), _installation()), self.original, runner.args
+                _digest(self.original, runner.args, os.getcwd(), runner.interpreter, _installation()),
+                self.original,
+                runner.args,
             )
             if not has_winners:
                 kept.forget()

@@ -1,0 +1,93 @@
+"""How the analysis grows with a script's length: its work is repeated as 1, 3 and 10 sections, under other names.
+
+python analysis.py [SCRIPT]
+"""
+
+import ast
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.diagnosis import observe
+from tc_optimize.probes.timing import Goal
+from tc_optimize.probes.trials import Runner
+from tc_optimize.probes.verification import Verification
+from tc_optimize.rewriters.catalogue import RULES
+from tc_optimize.skill.agenda import survey
+from tc_optimize.skill.judge import Version
+
+SHORT = """\
+import jax
+import numpy as np
+import optax
+import tensorcircuit as tc
+
+K = tc.set_backend("jax")
+qubits, layers = 3, 2
+
+
+def circuit(angles):
+    c = tc.Circuit(qubits)
+    for layer in range(layers):
+        for qubit in range(qubits):
+            c.ry(qubit, theta=angles[layer, qubit])
+        for qubit in range(qubits - 1):
+            c.cnot(qubit, qubit + 1)
+    return c
+
+
+def energy(angles):
+    c, total = circuit(angles), 0.0
+    for qubit in range(qubits):
+        total += K.real(c.expectation_ps(z=[qubit]))
+    return total
+
+
+angles = np.full((layers, qubits), 0.3)
+optimizer = optax.adam(0.1)
+state = optimizer.init(angles)
+for step in range(4):
+    value, slope = jax.value_and_grad(energy)(angles)
+    updates, state = optimizer.update(slope, state)
+    angles = optax.apply_updates(angles, updates)
+    print(float(value))
+print([float(energy(scale * angles)) for scale in np.linspace(0, 1, 4)])
+"""
+
+
+def repeated(source, count):
+    sections = []
+    for number in range(count):
+        tree = ast.parse(source)
+        own = {x.name for x in tree.body if isinstance(x, ast.FunctionDef)}
+        own |= {x.id for x in ast.walk(tree) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)} - {"K"}
+        for node in ast.walk(tree):
+            for field in (field for field in ("id", "name", "arg") if getattr(node, field, None) in own):
+                setattr(node, field, f"{getattr(node, field)}_{number}")
+        tree.body = [x for x in tree.body if not number or "import " not in ast.unparse(x)]
+        sections.append(ast.unparse(tree))
+    return "\n\n".join(sections) + "\n"
+
+
+def seconds_to_analyse(source):
+    with tempfile.TemporaryDirectory() as folder, Runner.open([], 30000, allow_network=False) as runner:
+        Path(folder, "run.py").write_text(source)
+        script = Candidate.read(Path(folder, "run.py"))
+        version = Version(script, observe(runner, script), Verification("equal"))
+        times = []
+        for _ in range(3):
+            started = time.process_time()
+            leads, _ = survey(version, RULES, Goal())
+            times.append(time.process_time() - started)
+    return min(times), len(leads)
+
+
+if __name__ == "__main__":
+    text, first = Path(sys.argv[1]).read_text() if sys.argv[1:] else SHORT, None
+    for times in (1, 3, 10):
+        longer = repeated(text, times)
+        seconds, leads = seconds_to_analyse(longer)
+        first = first or seconds
+        print(f"{len(longer.splitlines())} lines, {leads} hypotheses: {seconds:.2f} s, {seconds / first:.1f} times")
