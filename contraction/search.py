@@ -96,7 +96,7 @@ def search(
                     break
     if not problem.fits((best := min(schedule.found, key=problem.rank)).cost):
         slicer = functools.partial(sliced, network)
-        last = finished(problem, best.method, best.write_weight, best.tree, best.search_seconds, "greedy", slicer)
+        last = finished(problem, best.method, best.write_weight, best.tree, best.search_seconds, "built-in", slicer)
         schedule.found += [last] * (last.tree != best.tree)
     groups: dict[object, list[Found]] = {}
     for one in sorted(schedule.found, key=problem.rank):

@@ -90,7 +90,7 @@ def _refined(task: Task, start: Found) -> Found:
         if limit and (largest := cost_of(network, tree).largest) > limit:
             tree = sliced(network, tree, max(limit, largest // 2))
     seconds = start.search_seconds + time.perf_counter() - started
-    return finished(problem, task.method, weight, tree, seconds, "greedy", functools.partial(sliced, network))
+    return finished(problem, task.method, weight, tree, seconds, "built-in", functools.partial(sliced, network))
 
 
 def perform(task: Task) -> Found:
@@ -111,7 +111,7 @@ def perform(task: Task) -> Found:
 
     if task.method == "sweep":
         tree = min((swept(network) for _ in range(_SWEEPS)), key=lambda tree: cost_of(network, tree).work)
-        return done(tree, "greedy", functools.partial(sliced, network))
+        return done(tree, "built-in", functools.partial(sliced, network))
     if task.method in ("omeco", "hybrid"):
         sweeps = int(task.seconds * _ANNEALED_PER_SECOND / len(network.inputs))
         run = Annealed(network, sweeps, weight, problem.max_elements)

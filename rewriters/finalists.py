@@ -19,6 +19,8 @@ from .tree_timing import Job, Speed, as_merged, speed_of
 MOST_FINALISTS = 3
 # A tree with more than this many times the best one's work has no chance.
 WIDEST_FIELD = 4
+# Of a sliced tree that is predicted to take longer, one slice is timed.
+LONGEST_WHOLE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def _measured(captured: Captured, network: Network, rows: Sequence[Row], seconds
     finalists, jobs = [], {}
     share = seconds / (3 * len(rows))  # one each for compiling, the first call and a steady one
     for number, row in enumerate(rows):
-        projected = bool(row.tree.sliced and _obstacle(captured, row.cost, share))
+        projected = bool(row.tree.sliced and _obstacle(captured, row.cost, min(share, LONGEST_WHOLE_SECONDS)))
         part = _one_slice(network, row.tree) if projected else network
         if not (reason := _obstacle(captured, cost_of(part, row.tree), share)):
             what = (captured.raw, None) if stock else (part, row.tree)

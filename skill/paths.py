@@ -19,6 +19,8 @@ from ..rewriters.networks import Captured, capture
 CAPTURE_SHARE = 0.5
 # Of one network's time.
 SEARCH_SHARE = 0.6
+# Of what the search leaves. The default contractor gets the rest.
+FINALISTS_SHARE = 0.75
 # So many of the dearest networks get the larger part of the time, and have their finalists measured.
 MOST_MEASURED = 4
 SHORTEST_SECONDS = 1.0
@@ -73,7 +75,7 @@ def searched(
     if not measure:
         return Searched(captured, limit, rows, spent, [], None)
     say("Measuring the finalists")
-    ranked = finalists.rank(captured, rows, (seconds - spent) * 2 / 3, captured.calls, max_memory)
+    ranked = finalists.rank(captured, rows, (seconds - spent) * FINALISTS_SHARE, captured.calls, max_memory)
     default = finalists.baseline(captured, seconds - (time.monotonic() - started), limit)
     return Searched(captured, limit, rows, spent, ranked, default)
 
