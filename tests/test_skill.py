@@ -17,8 +17,8 @@ from tc_optimize.probes.candidate import Candidate
 from tc_optimize.probes.trials import Runner
 from tc_optimize.rewriters.catalogue import RULES
 from tc_optimize.skill import background, cli, worker
+from tc_optimize.skill.schemas import schema_of
 
-SCHEMAS = Path(__file__).parents[1] / "docs" / "schemas"
 CLAUDE, AGENTS = Path(".claude/skills/tc-optimize"), Path(".agents/skills/tc-optimize")
 SCRIPT = """\
 import numpy as np
@@ -112,7 +112,7 @@ def test_the_commands_run_and_print_what_the_schemas_say(project, monkeypatch, c
     script(project, SCRIPT, "script.py")
     script(project, CLOSED_FORM, "candidate.py")
     lines = [shlex.split(line)[1:] for block in blocks("sh") for line in block.splitlines()]
-    status_schema, result_schema = (json.loads((SCHEMAS / f"{x}.json").read_text()) for x in ("status", "result"))
+    status_schema, result_schema = schema_of("status"), schema_of("result")
     kinds = {"profile": "ProfileResult", "script.py": "Optimization", "compare": "Comparison"}
     seen = {}
     for words in sorted(lines, key=lambda words: words[0] != "start"):
@@ -122,9 +122,12 @@ def test_the_commands_run_and_print_what_the_schemas_say(project, monkeypatch, c
         status = json.loads(capsys.readouterr().out)
         jsonschema.validate(status, status_schema)
         assert (status["state"], status["exit_code"]) == ("finished", 0), status
+        seen[status["command"].split()[0]] = status
         if kind := kinds.get(words[-1] if len(words) == 1 else words[1]):
             whole, seen[kind] = json.loads(Path(status["full_result"]).read_text()), status
             jsonschema.validate(whole, result_schema | {"$ref": f"#/$defs/{kind}"})
+    assert seen["paths"]["other"]["script"] == "script.py"
+    assert seen["review"]["other"]["files"] == 1
     assert seen["ProfileResult"]["profile"]["qubits"] == 3
     assert seen["Optimization"]["report"] == "script_report.md"
     assert "magnetisation()" in seen["Comparison"]["result"]["compared"]
