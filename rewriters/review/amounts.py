@@ -17,7 +17,9 @@ _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Pow: math.pow,
 }
 _SAME_LENGTH = "enumerate tqdm list tuple sorted reversed array asarray convert_to_tensor array_to_tensor cast".split()
-_SHAPE_FIRST = "zeros ones random implicit_randn implicit_randu rand randn".split()
+# By function, the position of its argument that gives the shape.
+_SHAPE_AT = dict.fromkeys("zeros ones random implicit_randn implicit_randu rand randn standard_normal".split(), "0")
+_SHAPE_AT |= dict.fromkeys(["uniform", "normal", "integers", "randint"], "2")
 
 
 def _largest(values: Iterable[float | None]) -> float | None:
@@ -62,11 +64,23 @@ class Amounts:
                 return self.number(inner)
             case ast.Call(ast.Name("len"), [inner]):
                 return self.length(inner)
+            case ast.Subscript(table, ast.Constant(str(key)), ast.Load()):
+                return _largest(self._entry(x, key) for x in self.origins.of(table))
             case ast.Attribute(_, name, ast.Load()):
                 return self._default_of_option(name)
             case ast.Name(_, ast.Store()) if items := getattr(self.program.parents[node], "iter", None):
                 return _largest(map(self._largest_item, self.origins.of(items)))
         return None
+
+    def _entry(self, table: ast.AST, key: str) -> float | None:
+        if isinstance(table, ast.Dict):
+            pairs = zip(table.keys, table.values, strict=True)
+            return self.number(next((value for name, value in pairs if getattr(name, "value", None) == key), None))
+        return (
+            self.number(arguments_of(table).get(key))
+            if isinstance(table, ast.Call) and is_call_of(table, "dict")
+            else None
+        )
 
     def _largest_item(self, items: ast.AST) -> float | None:
         match items:
@@ -111,7 +125,9 @@ class Amounts:
             return min(filter(None, map(self.length, call.args)), default=None)
         if name in _SAME_LENGTH and call.args:
             return self.length(call.args[0])
-        shape = given.get("size") or given.get("shape") or (given.get("0") if name in _SHAPE_FIRST else None)
+        shape = given.get("size") or given.get("shape") or given.get(_SHAPE_AT.get(name, "shape"))
+        if self.program.qualified(call.func).startswith("jax.random."):  # their first argument is the key
+            shape = given.get("shape") or given.get("1")
         return self.number(next(iter(getattr(shape, "elts", [shape])), None))
 
     def _length_of_range(self, arguments: list[ast.expr]) -> float | None:

@@ -1,5 +1,14 @@
 """Every check."""
 
-from . import frozen, repeats, sizes, staging, traps
+from . import frozen, matrices, repeats, sizes, staging, terms, traces, traps
 
-CHECKS = (*staging.CHECKS, *repeats.CHECKS, *sizes.CHECKS, *frozen.CHECKS, *traps.CHECKS)
+CHECKS = (
+    *staging.CHECKS,
+    *traces.CHECKS,
+    *terms.CHECKS,
+    *repeats.CHECKS,
+    *sizes.CHECKS,
+    *matrices.CHECKS,
+    *frozen.CHECKS,
+    *traps.CHECKS,
+)

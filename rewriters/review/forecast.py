@@ -6,12 +6,16 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
+from ..effects import draws
 from ..gate_calls import gate_of
 from ..program import Program, arguments_of, is_call_of, last_name, walk
 from ..variables import Variables, variables_in
 from .amounts import Amounts
 from .origins import Origins
-from .routes import Route, Routes
+from .routes import Kind, Route, Routes
+
+# A place that runs less often is a read-out, and no bottleneck.
+FEWEST_RUNS = 10
 
 # With only the module's name for the relative imports within TensorCircuit itself.
 _STOCK = re.compile(r"(?:tensorcircuit(?:\.\w+)?|\w*circuit|densitymatrix)\.((?:DM|MPS|Qudit)?Circuit)2?")
@@ -23,6 +27,11 @@ def receiver(call: ast.Call) -> ast.expr:
     """`c` of `c.h(0)` and of `block(c)`."""
     is_template = ".blocks." in ast.unparse(call.func) or isinstance(call.func, ast.Name)
     return call.args[0] if is_template and call.args else getattr(call.func, "value", call.func)
+
+
+def _only_prints(branch: ast.AST) -> bool:
+    bodies = branch.body + branch.orelse if isinstance(branch, ast.If) else [branch]
+    return all(is_call_of(getattr(x, "value", None), "print") for x in bodies)
 
 
 class Forecast:
@@ -131,6 +140,9 @@ class Forecast:
     def gates(self) -> list[ast.Call]:
         return list(filter(self.applies_gates, self.program.own(ast.Call)))
 
+    def wrappers_of(self, call: ast.Call) -> set[Kind]:
+        return {self.routes.wrapping(x).kind for target in self.origins.targets(call.func) for x in target.wrappers}
+
     def eager(self, node: ast.AST, least_runs: float) -> list[Route]:
         """The routes on which Python itself runs a place so often."""
         return [route for route in self.routes.to(node) if route.is_eager and route.runs >= least_runs]
@@ -142,7 +154,7 @@ class Forecast:
         """What a trace must know as plain numbers."""
         for node in walk(self.origins.reach(code), ast.AST):
             if isinstance(node, ast.If | ast.IfExp | ast.While):
-                yield node.test
+                yield from [] if _only_prints(node) else [node.test]
             elif isinstance(node, ast.Call):
                 if is_call_of(node, "range", "getattr", "expectation") or gate_of(self.program, node):
                     yield from node.args
@@ -153,4 +165,9 @@ class Forecast:
 
     def reshapes(self, loop: ast.AST, code: Iterable[ast.AST]) -> bool:
         """Whether the trips of a loop give some code other qubits, gates or branches, so that no trace serves two."""
-        return any(self.origins.varies(x, loop) for x in self._structure(list(code)))
+        return any(self.differs(x, loop) for x in self._structure(list(code)))
+
+    def differs(self, node: ast.AST, loop: ast.AST) -> bool:
+        """Whether a value follows the variable of a loop, or is drawn anew in each trip."""
+        drawn = [x for x in self.origins.ingredients(node) if isinstance(x, ast.Call) and draws(self.program, x)]
+        return self.origins.varies(node, loop) or bool(drawn and set(drawn) & set(self.origins.calls_from([loop])))

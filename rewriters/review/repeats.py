@@ -4,7 +4,7 @@ import ast
 import contextlib
 from collections.abc import Iterator
 
-from .. import batch_shots, pauli_sum, vmap
+from .. import batch_shots, vmap
 from ..carry_state import READERS
 from ..drop_in import MOST_QUBITS
 from ..effects import jumps, side_effect
@@ -12,16 +12,15 @@ from ..invariants import Invariants
 from ..patch import Declined
 from ..program import arguments_of, is_call_of, last_name, walk
 from .check import Check, Hint
-from .forecast import Forecast, receiver
+from .forecast import FEWEST_RUNS, Forecast, receiver
+from .matrices import embeds, has_large_matrices
 from .routes import Route
 from .staging import computes_numbers
 
-FEWEST_TERMS = 6
-# A place that runs less often is a read-out, and no bottleneck.
-FEWEST_RUNS = 10
 FEWEST_SHOTS = 32
-# Outside jit, a call costs only its dispatch.
-FEWEST_DISPATCHES = 32
+FEWEST_EAGER_CALLS = 32
+# A call of a jit costs only its dispatch, which takes well under a millisecond.
+FEWEST_DISPATCHES = 1000
 # From here on one state fills the cache, and a batch of them gains nothing.
 MOST_BATCHED_QUBITS = 16
 
@@ -32,57 +31,42 @@ _OPERATORS = (
 )
 
 
-def _is_hot_sum(forecast: Forecast, terms: list[ast.Call], region: list[ast.stmt]) -> bool:
-    def repeats(step_node: ast.AST) -> bool:
-        return any(forecast.program.contains(statement, step_node) for statement in region)
-
-    own = [Route(tuple(x for x in forecast.routes.to(term)[0].steps if repeats(x.node))) for term in terms]
-    routes = forecast.routes.to(region[0])
-    is_hot = any(x.is_staged or x.runs >= FEWEST_RUNS or x.nodes("outside", "unknown") for x in routes)
-    return is_hot and sum(route.runs for route in own) >= FEWEST_TERMS
-
-
-def _separate_terms(forecast: Forecast) -> Iterator[Hint]:
-    for first in pauli_sum.find(forecast.program) if forecast.methods("expectation", "expectation_ps") else []:
-        terms, circuit = pauli_sum.siblings(forecast.program, first), receiver(first)
-        # Whoever asks for no shared state has a circuit that is too wide for one.
-        options = {ast.unparse(x) for term in terms for x in term.keywords}
-        is_stateless = bool(options & {"reuse=False", "enable_lightcone=True"})
-        is_narrow = (forecast.width(forecast.makers(circuit, "Circuit")) or 0) <= MOST_QUBITS
-        with contextlib.suppress(Declined):
-            flow = is_narrow and not is_stateless and pauli_sum.sum_of(forecast.variables, terms)
-            if flow and forecast.may_be_plain(circuit) and _is_hot_sum(forecast, terms, flow.region):
-                yield first, "Each term of this sum is a contraction of its own, to trace, compile and run."
-
-
 def _can_be_batched(forecast: Forecast, call: ast.Call, loop: vmap.Loop) -> bool:
     origins, targets = forecast.origins, forecast.origins.targets(call.func)
     functions = [target.function for target in targets]
-    wrappers = [forecast.routes.wrapping(x) for target in targets for x in target.wrappers]
-    if not targets or any(x.kind in ("batch", "unknown") for x in wrappers) or jumps([loop]):
+    wrappers = forecast.wrappers_of(call)
+    if not targets or wrappers & {"batch", "unknown"} or jumps([loop]):
         return False
     inner = origins.calls_from(functions)
     circuits = [x for x in inner if last_name(x.func).endswith("Circuit")]
     is_small = (forecast.width(circuits) or 0) <= MOST_BATCHED_QUBITS
     if not (circuits and is_small) or any(is_call_of(x, "MPSCircuit", "vmap", "vvag") for x in inner):
         return False
-    if any(is_call_of(x, *_UPDATES) for x in origins.calls_from([loop])) or not computes_numbers(forecast, functions):
+    is_jitted = "jit" in wrappers
+    if any(is_call_of(x, *_UPDATES) for x in origins.calls_from([loop])) or not computes_numbers(
+        forecast, functions, is_jitted
+    ):
         return False
-    try:
-        prepared = vmap.preparation(forecast.variables, loop, call)
-    except Declined:
-        return False
-    is_given = bool(prepared) or any(origins.varies(x, loop) for x in arguments_of(call).values())
-    return prepared is not None and is_given and not forecast.reshapes(loop, functions)
+    # It declines only calls that are independent, and that it cannot move out of their loop.
+    with contextlib.suppress(Declined):
+        if vmap.preparation(forecast.variables, loop, call) is None:
+            return False
+    changed = forecast.variables.written_by(loop.body) if isinstance(loop, ast.For) else set()
+    given = list(arguments_of(call).values())
+    is_new = any(forecast.differs(x, loop) for x in given) or not changed.isdisjoint(forecast.variables.read_by(given))
+    return is_new and not forecast.reshapes(loop, functions)
 
 
 def _single_calls(forecast: Forecast) -> Iterator[Hint]:
+    found: list[ast.AST] = []
     for call in vmap.find(forecast.program) if forecast.gates and forecast.backend not in ("numpy", "pytorch") else []:
         loop = vmap.loop_of(forecast.program, call)
-        trips = forecast.amounts.trips(loop) if loop else 0
+        trips = forecast.amounts.trips(loop) if loop and loop not in found else 0
         if loop and (trips is None or trips >= FEWEST_RUNS) and _can_be_batched(forecast, call, loop):
             cost = "traced and compiled" if forecast.staged(call) else "dispatched"
-            if forecast.staged(call) or any(x.runs >= FEWEST_DISPATCHES for x in forecast.routes.to(call)):
+            least = FEWEST_DISPATCHES if "jit" in forecast.wrappers_of(call) else FEWEST_EAGER_CALLS
+            if forecast.staged(call) or any(x.runs >= least for x in forecast.routes.to(call)):
+                found.append(loop)
                 yield call, f"The calls of this loop do not depend on each other, and each is {cost} on its own."
 
 
@@ -97,7 +81,7 @@ def _replays(forecast: Forecast, inner: ast.For, route: Route) -> bool:
             building = [forecast.program.function_of(x) for x in makers]
             given = [x for call in gates + makers for x in arguments_of(call).values()]
             is_same = not any(origins.varies(x, outer, through_ranges=False) for x in given)
-            is_layer = not any(origins.varies(x, inner) for gate in gates for x in gate.args)
+            is_layer = not any(origins.varies(x, inner, through_ranges=False) for gate in gates for x in gate.args)
             drawn = side_effect(
                 forecast.variables, [x for x in building if x is not forecast.program.tree] + inner.body
             )
@@ -111,7 +95,8 @@ def _grows(forecast: Forecast, read: ast.Call, route: Route) -> bool:
     makers = forecast.makers(receiver(read), "Circuit")
     for loop in (x.node for x in route.steps if x.kind == "loop" and x.times >= FEWEST_RUNS and makers):
         calls = forecast.origins.calls_from([loop])
-        grown = [x for gate in calls if forecast.applies_gates(gate) for x in forecast.origins.of(receiver(gate))]
+        adding = [x for x in calls if forecast.applies_gates(x) or is_call_of(x, "append")]
+        grown = [x for gate in adding for x in forecast.origins.of(receiver(gate))]
         if set(makers).isdisjoint(calls) and not set(makers).isdisjoint(grown):
             return True
     return False
@@ -147,7 +132,8 @@ def _single_shots(forecast: Forecast) -> Iterator[Hint]:
 
 
 def _rebuilt_operators(forecast: Forecast) -> Iterator[Hint]:
-    hot = {x for x in forecast.calls(*_OPERATORS) if forecast.eager(x, FEWEST_RUNS)}
+    by_hand = [x for x in forecast.calls("kron", "reduce") if embeds(forecast, x) and has_large_matrices(forecast)]
+    hot = {x for x in forecast.calls(*_OPERATORS) + by_hand if forecast.eager(x, FEWEST_RUNS)}
     for invariant in Invariants.of(forecast.program).everywhere if hot else []:
         first = invariant.code[0]
         builders = hot.intersection(forecast.origins.calls_from(invariant.code))
@@ -157,13 +143,6 @@ def _rebuilt_operators(forecast: Forecast) -> Iterator[Hint]:
 
 
 CHECKS = (
-    Check(
-        "pauli_sum",
-        "A sum of Pauli terms is measured term by term.",
-        "Measure the sum as one operator, built with `tc.quantum.PauliStringSum2COO` or `PauliStringSum2MVP`.",
-        _separate_terms,
-        alternatives=("compiler",),
-    ),
     Check(
         "vmap",
         "Independent circuits are evaluated one by one in a loop.",

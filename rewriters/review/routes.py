@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..program import COMPREHENSIONS, LOOPS, Function, arguments_of, is_call_of, is_solver, last_name, walk
+from ..program import COMPREHENSIONS, LOOPS, Function, arguments_of, is_call_of, last_name, walk
 from ..variables import TRANSFORMS, wraps
 from .amounts import Amounts
 from .origins import COMPILED_LOOPS, Target
@@ -89,7 +89,7 @@ class Routes:
         self._entries[target.function].append((call, (*map(self.wrapping, target.wrappers), last)))
 
     def _handing(self, call: ast.Call) -> Step:
-        if is_solver(self.program, call):
+        if self.program.qualified(call.func).startswith("scipy."):
             return Step("solver", call, SOLVER_CALLS)
         return Step("scan" if is_call_of(call, *COMPILED_LOOPS) and self.backend_compiles else "unknown", call)
 

@@ -1,38 +1,54 @@
-"""Checks for dense states, dense matrices and contractions that are larger than the result needs."""
+"""Checks for dense states and contractions that are larger than the result needs."""
 
 import ast
+import re
 from collections.abc import Iterator
 
-from .. import amplitude, expm_once, light_cone, matrix_free
+from .. import amplitude, light_cone
 from ..gate_calls import gate_of
-from ..program import COMPREHENSIONS, arguments_of, is_call_of, last_name, walk
+from ..program import arguments_of, is_call_of, last_name, walk
 from .check import Check, Hint
-from .forecast import Forecast, receiver
-from .origins import closure
-from .repeats import FEWEST_RUNS
-from .routes import Route
+from .forecast import FEWEST_RUNS, Forecast, receiver
+from .routes import Route, Step
 
-# Above the rules' own limits, since no profile confirms that the state or the matrix costs anything.
+# Above the rules' own limits, since no profile confirms that the state costs anything.
 FEWEST_STATE_QUBITS = 18
-FEWEST_MATRIX_QUBITS = 8
 MOST_LOCAL_QUBITS = 4
 
-_DIAGONAL = ("cz", "rzz", "cphase", "crz")
-_CONVERSIONS = "array asarray array_to_tensor convert_to_tensor cast sum".split()
+_DIAGONAL = {"cz", "rzz", "cphase", "crz", "rz", "z", "s", "t", "phase"}
+_GENERATOR = re.compile(r"_(xx|yy|zz)_matrix")
 _NEW_SEARCH = ("greedy", "auto", "omeco")
 
 
-def _is_beside(first: ast.expr, second: ast.expr) -> bool:
+def _is_beside(first: ast.AST, second: ast.AST) -> bool:
     """`i` and `i + 1`, or two ranges."""
-    spelled = ast.unparse(second)
     are_ranges = is_call_of(first, "range") and is_call_of(second, "range")
-    return are_ranges or spelled.startswith((f"{ast.unparse(first)} + 1", f"({ast.unparse(first)} + 1) %"))
+    following = f"{ast.unparse(first)} + 1"
+    return are_ranges or ast.unparse(second) == following or ast.unparse(second).startswith(f"({following}) %")
+
+
+def _joins_neighbours(forecast: Forecast, first: ast.expr, second: ast.expr) -> bool:
+    """Also by way of a name, or of a list of bonds."""
+    origins, parents = forecast.origins, forecast.program.parents
+    heads = [
+        getattr(parents[parents[x]], "iter", None) for x in origins.of(second) if isinstance(parents[x], ast.Tuple)
+    ]
+    bonds = [getattr(getattr(x, "elt", x), "elts", []) for head in heads if head for x in origins.of(head)]
+    is_listed = bool(bonds) and all(len(pair) == 2 and _is_beside(*pair) for pair in bonds)
+    return is_listed or all(_is_beside(first, x) for x in origins.of(second))
+
+
+def _name_of(forecast: Forecast, gate: ast.Call) -> str:
+    """`rzz` also for `exp1` of the ZZ matrix."""
+    generator = _GENERATOR.fullmatch(last_name(arguments_of(gate).get("unitary", gate)))
+    name = last_name(gate.func).lower()
+    return f"r{generator[1]}" if generator and name == "exp1" else name
 
 
 def _layers_of(forecast: Forecast, gate: ast.Call, maker: ast.Call) -> float | None:
     """How many layers of neighbouring pairs a gate makes up; None if it may spread farther, as a CNOT ladder does."""
     program, home = forecast.program, forecast.program.function_of(maker)
-    if not gate_of(program, gate) or len(gate.args) != 2 or not _is_beside(*gate.args):
+    if not gate_of(program, gate) or len(gate.args) != 2 or not _joins_neighbours(forecast, *gate.args):
         return None
     shared = {x for route in forecast.routes.to(maker) for x in route.nodes("loop")}
     routes = [
@@ -45,7 +61,9 @@ def _layers_of(forecast: Forecast, gate: ast.Call, maker: ast.Call) -> float | N
         over_qubits = [x for x in steps[:1] if forecast.origins.varies(gate.args[0], x.node)]
         heads = [getattr(x.node, "iter", None) for x in over_qubits] or gate.args[:1]
         is_brickwork = len(getattr(heads[0], "args", [])) == 3
-        if not is_brickwork and gate_of(program, gate) not in _DIAGONAL:
+        beside = forecast.origins.calls_from(x.node for x in over_qubits)
+        names = {_name_of(forecast, x) for x in (gate, *beside) if forecast.applies_gates(x)}
+        if not (is_brickwork or names <= _DIAGONAL or names in ({"rxx"}, {"ryy"})):
             return None
         total += Route(steps[len(over_qubits) :]).runs
     return total
@@ -60,7 +78,7 @@ def _wide_and_shallow(forecast: Forecast, circuit: ast.expr) -> float | None:
     program, origins = forecast.program, forecast.origins
     methods = [x for x in program.own(ast.Call) if isinstance(x.func, ast.Attribute) or is_call_of(x, "getattr")]
     uses = [x for x in methods if makers[0] in origins.of(receiver(x))]
-    if any(light_cone.DOUBTFUL.fullmatch(last_name(x.func)) or is_call_of(x, "getattr", "append") for x in uses):
+    if any(light_cone.DOUBTFUL.fullmatch(_name_of(forecast, x)) or is_call_of(x, "getattr", "append") for x in uses):
         return None
     wide = [x for x in uses if forecast.applies_gates(x) and (len(x.args) > 1 or not gate_of(program, x))]
     layers = [_layers_of(forecast, gate, makers[0]) for gate in wide]
@@ -107,85 +125,21 @@ def _keeps_paths(forecast: Forecast) -> bool:
     return any("_kernels." in name for name in imported) or not all(str(x).startswith(_NEW_SEARCH) for x in methods)
 
 
+def _repeats_network(forecast: Forecast, call: ast.Call) -> bool:
+    def keeps_shape(step: Step) -> bool:
+        return step.kind != "loop" or not forecast.reshapes(step.node, [step.node])
+
+    return any(Route(tuple(filter(keeps_shape, x.steps))).runs >= FEWEST_RUNS for x in forecast.eager(call, 1))
+
+
 def _repeated_searches(forecast: Forecast) -> Iterator[Hint]:
-    for call in forecast.methods("amplitude"):
-        width = forecast.width(forecast.makers(receiver(call), "Circuit")) or 0
-        if width >= FEWEST_STATE_QUBITS and forecast.eager(call, FEWEST_RUNS) and not _keeps_paths(forecast):
-            yield call, f"Each call searches a contraction path for the same network of {width:.0f} qubits anew."
-
-
-def _is_mostly_zeros(forecast: Forecast, matrix: ast.AST) -> bool:
-    """Whether it is a dense sum of operators that each act on few qubits."""
-    program, origins = forecast.program, forecast.origins
-
-    def parts(node: ast.AST) -> list[ast.AST]:
-        update = program.parents[node]
-        match node:
-            case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), right):
-                return [left, right]
-            case ast.UnaryOp(_, inner) | ast.GeneratorExp(inner) | ast.ListComp(inner):
-                return [inner]
-            case ast.Call(function, [inner, *_]) if last_name(function) in _CONVERSIONS:
-                return [inner]
-            case ast.Name(_, ast.Store()) if isinstance(update, ast.AugAssign):
-                return [update.value]
-        return origins.of(node)
-
-    def embeds(call: ast.Call) -> bool:
-        is_chain = is_call_of(call, "reduce") and "kron" in map(last_name, call.args[:1])
-        is_chain |= is_call_of(call, "kron") and any(
-            not isinstance(x, COMPREHENSIONS) for x in program.loops_around(call)
-        )
-        is_padded = any(is_call_of(x, "eye", "identity") for x in origins.ingredients(call))
-        return is_chain and is_padded and "sparse" not in ast.unparse(call) + program.qualified(call.func)
-
-    return any(
-        is_call_of(x, "PauliStringSum2Dense") or "sparse=False" in map(ast.unparse, x.keywords) or embeds(x)
-        for x in closure([matrix], parts)
-        if isinstance(x, ast.Call)
-    )
-
-
-def _has_large_matrices(forecast: Forecast) -> bool:
-    """The matrices are taken to act on the circuits' qubits."""
-    is_dense = any(x.arg == "sparse" for x in forecast.program.own(ast.keyword))
-    is_dense = is_dense or not forecast.program.words.isdisjoint(["kron", "PauliStringSum2Dense"])
-    return is_dense and (forecast.width(forecast.circuits) or 0) >= FEWEST_MATRIX_QUBITS
-
-
-def _dense_products(forecast: Forecast) -> Iterator[Hint]:
-    if not (forecast.circuits and _has_large_matrices(forecast)):
-        return
-    program, origins = forecast.program, forecast.origins
-    for call in matrix_free.solvers_in(program):
-        fields = [x.function for value in call.args[:1] for x in origins.targets(value)]
-        is_hamiltonian = last_name(call.func).endswith("evol_global")
-        if is_hamiltonian and any(
-            _is_mostly_zeros(forecast, x) for field in fields for x in origins.returned_by(field)
-        ):
-            yield (
-                call,
-                "At every step of the solver, the Hamiltonian is summed and applied as a dense matrix of mostly zeros.",
-            )
-    products = [
-        x
-        for x in program.own(ast.expr)
-        if any(_is_mostly_zeros(forecast, y) for y in matrix_free.factors_of(program, x))
+    stateless = [
+        x for x in forecast.methods("expectation", "expectation_ps") if "reuse=False" in map(ast.unparse, x.keywords)
     ]
-    for product in products:
-        routes = [x for x in forecast.routes.to(product) if not x.nodes("unknown")]
-        with_matrix = isinstance(product, ast.BinOp) and all(
-            _is_mostly_zeros(forecast, x) for x in (product.left, product.right)
-        )
-        if not with_matrix and any(x.runs >= FEWEST_RUNS or x.nodes("scan") for x in routes):
-            yield product, "This product goes through every entry of a dense matrix that is mostly zeros."
-
-
-def _repeated_exponentials(forecast: Forecast) -> Iterator[Hint]:
-    is_large = forecast.calls("expm") and forecast.circuits and _has_large_matrices(forecast)
-    for call in expm_once.exponentials(forecast.variables) if is_large else []:
-        if forecast.eager(call, FEWEST_RUNS) and _is_mostly_zeros(forecast, call.args[0]):
-            yield call, "Each call exponentiates another multiple of the same large matrix from scratch."
+    for call in forecast.methods("amplitude") + stateless:
+        width = forecast.width(forecast.makers(receiver(call), "Circuit")) or 0
+        if width >= FEWEST_STATE_QUBITS and _repeats_network(forecast, call) and not _keeps_paths(forecast):
+            yield call, f"Each call searches a contraction path for a network of {width:.0f} qubits anew."
 
 
 CHECKS = (
@@ -203,20 +157,8 @@ CHECKS = (
     ),
     Check(
         "saved_tree",
-        "A contraction path is searched for each amplitude of a wide circuit.",
-        "Search one good contraction tree, and use it for all the amplitudes.",
+        "A contraction path is searched for each result of a wide circuit.",
+        "Search a good contraction tree once for each shape of network, and use it again.",
         _repeated_searches,
-    ),
-    Check(
-        "matrix_free",
-        "A dense Hamiltonian that is mostly zeros is applied many times.",
-        "Apply it without its zeros: as a sparse matrix from `PauliStringSum2COO`, or with `PauliStringSum2MVP`.",
-        _dense_products,
-    ),
-    Check(
-        "expm_once",
-        "Many multiples of one Hamiltonian are exponentiated.",
-        "Diagonalize it once with `eigh`, and exponentiate its eigenvalues.",
-        _repeated_exponentials,
     ),
 )
