@@ -98,7 +98,7 @@ def _batched(evidence: Evidence, start: ast.stmt) -> Iterator[tuple[ast.stmt, st
 def rewrite(place: ast.stmt, evidence: Evidence, given: Mapping[Network, Tree] | None = None) -> list[Proposal]:
     """The file holds only the trees that are known already. The judge has the others searched."""
     program, record = evidence.program, evidence.record
-    if not record.contractions.count or record.circuits.backend not in ("jax", "numpy"):
+    if not (record.contractions.count or given) or record.circuits.backend not in ("jax", "numpy"):
         return []
     if record.contractions.distinct >= MOST_NETWORKS and not given:
         raise Declined(f"the networks keep changing, and trees are saved for fewer than {MOST_NETWORKS}")

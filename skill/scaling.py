@@ -28,6 +28,8 @@ SHORT_BELOW = 1 / 3
 RESERVED_SHARE = 0.2
 # Of the time left, for capturing the networks of the real size.
 CAPTURE_SHARE = 0.3
+# Of a contraction at a lower size, whose largest tensor then takes 1 GB in double precision.
+WIDEST = 26
 MOST_LADDERS = 3
 MOST_RUNS = 4
 
@@ -44,6 +46,12 @@ class _Rung:
 
 def _seconds(trial: Trial) -> float:
     return max(0.1, trial.record.seconds - trial.record.phases["import"])
+
+
+def _width(rung: _Rung, size: Size) -> float:
+    """Of the contractions at a larger size, if it grows with each dimension. Their cost is exponential in it."""
+    pairs = zip(size.values, rung.size.values, strict=True)
+    return rung.version.trial.record.contractions.width * max(new / old for (_, new), (_, old) in pairs)
 
 
 class Scaling:
@@ -89,6 +97,9 @@ class Scaling:
                 return
             last = self.rungs[-1]
             room = math.log(wanted / _seconds(last.version.trial))
+            sizes = [x for x in sizes if _width(last, x) <= WIDEST] or sizes[: len(self.rungs) < 2]
+            if not sizes:
+                return
             at = max((at for at, size in enumerate(sizes) if size.work - last.size.work <= room), default=0)
             sizes = sizes[at + 1 :] if self._try(sizes[at]) else sizes[: at // 2 + bool(at)]
 
