@@ -15,13 +15,14 @@ from ..probes.harness.records import Record
 from ..probes.trials import Runner
 from ..probes.verification import Verdict
 from ..probes.xla_flags import on_gpu
+from ..rewriters import tree_files
 from . import environment, spec_writer
 from .kept_runs import KeptRuns, Outdated, sources_of
 from .search import Search
 from .spec_file import Circumstances
 from .spec_names import Step, is_trees
 from .spec_trees import check_trees, trees_in
-from .specs import Account, Decision, Tuning, link, load, located
+from .specs import TREES_RULE, Account, Decision, Tuning, link, load, located
 
 StrPath = str | os.PathLike[str]
 Found = TypeVar("Found")
@@ -55,6 +56,7 @@ class Tuner:
     """`options` are all else that decides what the search finds."""
 
     run: Circumstances  # known once the script is profiled
+    size: tuple[int, int] | None
 
     def __init__(
         self,
@@ -97,6 +99,8 @@ class Tuner:
 
     def tuning_for(self, written: Record, searched: Record) -> Tuning:
         self.run = circumstances_of(written, searched)
+        # The size may come from a data file. A run that was stopped shows only how far it came.
+        self.size = (self.run.qubits, self.run.depth) if written is searched else None
         tuning = link(self.specs, self.original.script, self.run, self.only, self.skip)
         return dataclasses.replace(
             tuning,
@@ -110,8 +114,7 @@ class Tuner:
         standing = tuning.in_force("forbid", "pin", "order", "allow")
         decided = [(x.action, Path(x.name).name if is_trees(x.name) else x.name) for x in standing]
         trees = trees_in(dataclasses.replace(tuning, saved_trees=None).tree_files)
-        # The size may come from a data file.
-        run = dataclasses.replace(self.run, memory_gb=0)
+        run = self.run.device, self.run.cores, self.size
         return _digest(sources, self.options, decided, trees, list(winners), run, _installation())
 
     def account(self, search: Search, verdict: Verdict) -> Account:
@@ -132,8 +135,9 @@ class Tuner:
             fingerprint = (
                 None if search.note else self._fingerprint(search.tuning, winners, search.original.trial.record)
             )
-            files = search.delivered.files if search.kept else {}
-            trees = next((content for name, content in files.items() if is_trees(name)), None)
+            # Of every size that was run, and without those that a spec brought in vain.
+            used = {network: x for trees in search.judge.planter.needed.values() for network, x in trees.items()}
+            trees = tree_files.dumps(used) if any(step.rule == TREES_RULE for step in winners) else None
             spec_writer.save(self.save_to, self.original.script, self.run, winners, fingerprint, trees)
         if self.save_to and self.kept_runs:
             self._keep_runs(self.kept_runs, search)
