@@ -96,11 +96,12 @@ class LinearFlow:
     def region(self) -> list[ast.stmt]:
         """The run of statements in which the sums exist."""
         program, nodes = self.program, [*self.terms, *self._uses]
+        lines = [{node, *program.ancestors(node)} for node in nodes]
         statement = program.statement_of(nodes[0])
-        while not all(any(program.contains(x, node) for x in program.block_of(statement)) for node in nodes):
+        while any(map(set(program.block_of(statement)).isdisjoint, lines)):
             statement = program.statement_of(program.parents[statement])
-        block = program.block_of(statement)
-        held = [index for index, x in enumerate(block) if any(program.contains(x, node) for node in nodes)]
+        block, holders = program.block_of(statement), set().union(*lines)
+        held = [index for index, x in enumerate(block) if x in holders]
         return block[held[0] : held[-1] + 1]
 
     @property

@@ -16,7 +16,7 @@ from ..probes.harness.sites import dotted
 from .evidence import Evidence
 from .linear import LinearFlow
 from .patch import Declined, Patch
-from .program import Program, is_call_of, last_name, position, walk
+from .program import Program, is_call_of, last_name, walk
 from .rule import Proposal, Rule
 from .variables import Variables
 
@@ -58,9 +58,11 @@ def siblings(program: Program, term: ast.Call) -> list[ast.Call]:
 
 def find(program: Program) -> list[ast.Call]:
     """The first term of each circuit that has several."""
-    groups = {tuple(siblings(program, call)) for call in program.own(ast.Call) if _circuit_of(call)}
-    firsts = [terms[0] for terms in groups if len(terms) >= FEWEST_TERMS or any(map(program.loops_around, terms))]
-    return sorted(firsts, key=position)
+    groups = defaultdict(list)
+    for call in program.own(ast.Call):
+        if circuit := _circuit_of(call):
+            groups[program.function_of(call), circuit].append(call)
+    return [x[0] for x in groups.values() if len(x) >= FEWEST_TERMS or any(map(program.loops_around, x))]
 
 
 def _check_circuit_rests(flow: LinearFlow, terms: list[ast.Call], circuit: str) -> None:

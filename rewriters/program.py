@@ -92,7 +92,7 @@ class Program:
     def function_of(self, node: ast.AST) -> Function | ast.Module:
         """The function whose body holds a node, or else the module."""
         for outer in self.ancestors(node):
-            if isinstance(outer, ast.Lambda) or (isinstance(outer, ast.FunctionDef) and node in outer.body):
+            if isinstance(outer, ast.Lambda) or (isinstance(outer, ast.FunctionDef) and isinstance(node, ast.stmt)):
                 return outer
             node = outer
         return self.tree

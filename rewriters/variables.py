@@ -47,6 +47,7 @@ class Variables:
         self.bindings: dict[Variable, list[ast.AST]] = defaultdict(list)
         self.shared: dict[ast.AST, set[str]] = defaultdict(set)  # declared global or nonlocal
         self._callees: dict[ast.AST, list[ast.AST]] = {}
+        self._held_by = functools.cache(self.definitions)
         for node in program.parents:
             if isinstance(node, ast.Global | ast.Nonlocal):
                 self.shared[program.function_of(node)].update(node.names)
@@ -66,7 +67,7 @@ class Variables:
         inner, is_parameter = node, isinstance(node, ast.arg)
         for outer in self.program.ancestors(node):
             if isinstance(outer, ast.FunctionDef | ast.ClassDef):
-                if inner in outer.body or is_parameter:
+                if isinstance(inner, ast.stmt) or is_parameter:
                     is_parameter = False
                     yield outer
             elif isinstance(outer, (ast.Lambda, ast.Module, *COMPREHENSIONS)):
@@ -163,7 +164,7 @@ class Variables:
 
     def _called_from(self, tree: ast.AST) -> list[ast.AST]:
         if tree not in self._callees:
-            self._callees[tree] = [x for variable in self.read_by([tree]) for x in self.definitions(variable)]
+            self._callees[tree] = [x for variable in self.read_by([tree]) for x in self._held_by(variable)]
         return self._callees[tree]
 
     def reach(self, trees: Iterable[ast.AST]) -> list[ast.AST]:

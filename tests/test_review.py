@@ -93,6 +93,16 @@ def test_broken_files_are_reported_and_stop_nothing(capsys):
     assert main(["review", "a.py"]) == 2
 
 
+def test_json_keeps_the_fields_of_version_1(capsys):
+    write("broken.py", "(")
+    main(["review", ".", "--json"])
+    result = json.loads(capsys.readouterr().out)
+    place = {"path": "run.py", "line": 13, "column": 13, "cell": None, "cell_line": None, "rule": "jit", "kind": "slow"}
+    first = result["findings"][0]
+    assert place.items() <= first.items() and all(first[key] for key in ("why", "change", "command"))
+    assert {"path", "line", "message"} <= result["problems"][0].keys()
+
+
 def test_folders_leave_out_what_is_not_the_users():
     for name in ("env/lib/a.py", ".ipynb_checkpoints/a.py", "notes.txt", "deep/er/a.py"):
         write(name, SLOW)
