@@ -1,12 +1,14 @@
 """How a proposal is applied, and which are refused by their source alone."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tc_optimize.probes.candidate import Candidate
 from tc_optimize.rewriters.program import Program
-from tc_optimize.skill.claude.inputs import perturbed, settings_of
+from tc_optimize.skill.claude.inputs import overrides_of, perturbed, settings_of
 from tc_optimize.skill.claude.screen import objection
 from tc_optimize.skill.claude.tools import ProposeEdit, Unusable, proposal_of
 
@@ -128,7 +130,7 @@ def test_a_script_in_single_precision_may_stay_so():
 
 def test_real_numbers_and_seeds_are_perturbed_and_sizes_are_not():
     script = program(SCRIPT)
-    other = Program(perturbed(script, settings_of(script, script)))
+    other = Program(perturbed(script, settings_of(script, script), {}))
     before, after = settings_of(script, script), settings_of(other, other)
     assert {name for (scope, name), value in before.items() if after[scope, name] != value} == {
         "field",
@@ -137,6 +139,24 @@ def test_real_numbers_and_seeds_are_perturbed_and_sizes_are_not():
     }
     assert -0.7 < float(after["", "field"]) < -0.6
     assert "default_rng(4)" in other.source.text and "total = 0.0\n" in other.source.text
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from lab.model import field, n",
+        "from lab.model import *",
+        "from lab import model as m\nfield, n = m.field, m.n",
+        "import os, lab.model\nfield, n = lab.model.field, lab.model.n",
+    ],
+)
+def test_so_are_those_of_the_scripts_own_modules(tmp_path, code):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab" / "model.py").write_text("n, field = 12, 0.5")
+    overrides = overrides_of(tmp_path / "run.py", ["run.py", "lab/model.py", "../other.py", "gone.py"])
+    source = perturbed(program(f"{code}\nprint(n, field)"), [], overrides).source
+    n, field = subprocess.check_output([sys.executable, "-BSc", source], cwd=tmp_path).split()
+    assert int(n) == 12 and 0.4 < float(field) < 0.49
 
 
 def applied(source, *pairs, summary="Add less."):

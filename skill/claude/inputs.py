@@ -1,12 +1,15 @@
 """The numbers that a script's author has named, which a proposal must keep and must stay right for."""
 
 import ast
+import contextlib
 import dataclasses
 import random
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from ...probes.candidate import Candidate
+from ...probes.errors import UsageError
 from ...rewriters.program import Program, is_call_of, walk
 from ...rewriters.variables import Variables
 
@@ -58,19 +61,48 @@ def settings_of(original: Program, parent: Program) -> dict[Key, str]:
     return {key: ast.unparse(node) for key, node in named_numbers(parent).items() if node and authors.get(key)}
 
 
-def perturbed(program: Program, keys: Collection[Key]) -> Candidate:
-    """With other real values for these names, and other seeds. Integers are sizes, and stay."""
-    values: dict[ast.expr, float] = {}
+def _other_values(program: Program, keys: Collection[Key]) -> dict[Key, tuple[ast.expr, float]]:
+    """Of real numbers and seeds. Other integers are sizes, and stay."""
+    found = {}
     for key, node in named_numbers(program).items():
         if node and key in keys:
             value, factor = ast.literal_eval(node), random.Random(repr(key)).uniform(*FACTORS)
             if isinstance(value, float):
-                values[node] = value * factor or 1 - factor
+                found[key] = node, value * factor or 1 - factor
             elif "seed" in key[1].lower():
-                values[node] = value + 1
+                found[key] = node, value + 1
+    return found
+
+
+def overrides_of(script: Path, files: Iterable[str]) -> dict[str, str]:
+    """By module, statements that give its top-level numbers other values."""
+    found = {}
+    for file in files:
+        name = ".".join(Path(file).with_suffix("").parts).removesuffix(".__init__")
+        if file != script.name and all(part.isidentifier() for part in name.split(".")):
+            with contextlib.suppress(UsageError):  # it is gone, or too large to analyse
+                module = Program(Candidate.read(script.parent / file))
+                keys = [key for key in named_numbers(module) if not key[0] and key[1].isidentifier()]
+                lines = [f"_module.{key[1]} = {x!r}; " for key, (_, x) in _other_values(module, keys).items()]
+                found[name] = f"import {name} as _module; {''.join(lines)}" * bool(lines)
+    return found
+
+
+def _imported_by(node: ast.Import | ast.ImportFrom) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    return [f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)]
+
+
+def perturbed(program: Program, keys: Collection[Key], overrides: dict[str, str]) -> Candidate:
+    """With other values for these names and for the numbers of the modules that it imports, and other seeds."""
+    source, values = program.source, dict(_other_values(program, keys).values())
     for call in (call for call in walk(program.tree, ast.Call) if is_call_of(call, *_SEEDERS.split())):
         for seed in [*call.args, *(x.value for x in call.keywords)][:1]:
             if isinstance(seed, ast.Constant) and isinstance(seed.value, int):
                 values[seed] = seed.value + 1
-    edits = [program.source.replacing(node, repr(value)) for node, value in values.items()]
-    return dataclasses.replace(program.candidate, source=program.source.edited(edits))
+    edits = [source.replacing(node, repr(value)) for node, value in values.items()]
+    for node in (x for x in ast.walk(program.tree) if isinstance(x, ast.Import | ast.ImportFrom)):
+        if statements := "".join(overrides.get(name, "") for name in _imported_by(node)):
+            edits.append(source.replacing(node, statements + ast.unparse(node)))
+    return dataclasses.replace(program.candidate, source=source.edited(edits))

@@ -13,7 +13,7 @@ from ...probes.trials import Job, Trial
 from ...probes.verification import DOUBLE_NOISE, OTHER_CLOCK_TICK, Verification
 from ...rewriters.program import Program
 from ..judge import Judge, Ruling, Version
-from .inputs import named_numbers, perturbed, settings_of
+from .inputs import named_numbers, overrides_of, perturbed, settings_of
 from .screen import objection
 
 
@@ -48,6 +48,7 @@ class WaryJudge(Judge):
         self.stopwatch = copy.copy(judge.stopwatch)
         self.stopwatch.timings = defaultdict(list)
         self.authors = Program(judge.original.candidate)
+        self.overrides = overrides_of(judge.original.candidate.script, judge.original.trial.record.modules)
         self.elsewhere: dict[Candidate, list[Trial]] = {}  # of a perturbed version: its exact and its noisy run
 
     def fault_in_confinement(self, best: Version) -> str:
@@ -93,7 +94,7 @@ class WaryJudge(Judge):
         """Both whole scripts with other values and seeds, which also reaches what no function's arguments do."""
         parent, program = Program(best.candidate), Program(version.candidate)
         keys = settings_of(self.authors, parent).keys() & named_numbers(program).keys()
-        ours, theirs = perturbed(parent, keys), perturbed(program, keys)
+        ours, theirs = (perturbed(side, keys, self.overrides) for side in (parent, program))
         if ours != best.candidate and ours not in self.elsewhere:
             shaken = self._job(ours, noise=DOUBLE_NOISE, clock_tick=OTHER_CLOCK_TICK)
             self.elsewhere[ours] = self.verifier.runner.run(self._job(ours), shaken)
