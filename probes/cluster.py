@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import itertools
 import logging
 import os
 import re
@@ -30,12 +31,17 @@ R = TypeVar("R")
 
 # Ray itself would go on trying an address for many minutes.
 CONNECT_SECONDS = 15
-# A node that is still busy this long after the first has answered is left to its other work.
+# For the first node to answer. On a shared file system, a worker's imports alone can take a minute.
+FIRST_ANSWER_SECONDS = 120
+# The others get as long again as the first took, and at least this. Then they are left to their other work.
 ROLL_CALL_SECONDS = 10
 # For a worker to start, and for files to get there and back.
 TRANSFER_SECONDS = 10
 # A dying node can cost two: the one that it ran, and one sent before Ray has noticed.
 MOST_ATTEMPTS = 4
+
+# The empty line tells that the imports are done, which do not count as the cluster's silence.
+_RAY_COMMAND = "from ray.scripts.scripts import main; print(flush=True); main()"
 
 
 @dataclass(frozen=True)
@@ -80,19 +86,31 @@ def _pending(calls: dict[Any, T], force: bool = False) -> Iterator[dict[Any, T]]
             ray.cancel(call, force=force)
 
 
+def _check_health(address: str) -> None:
+    command = [sys.executable, "-P", "-c", _RAY_COMMAND, "health-check", f"--address={address}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as check:
+        try:
+            assert check.stdout
+            said = "".join(itertools.takewhile(str.strip, check.stdout))
+            said += check.communicate(timeout=CONNECT_SECONDS)[0]
+        finally:
+            check.kill()
+    if check.returncode:
+        raise ConnectionError(said)
+
+
 def _connect(address: str) -> None:
     advice = "Start a cluster with `ray start --head`, and run this command on one of its nodes."
     if not re.fullmatch(r"auto|[^\s/]+:\d+", address):
         raise UsageError(f"--ray takes the head node's HOST:PORT, or auto, and not {address!r}. {advice}")
-    check = [sys.executable, "-P", "-m", "ray.scripts.scripts", "health-check", f"--address={address}"]
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        subprocess.run(check, capture_output=True, text=True, timeout=CONNECT_SECONDS, check=True)
+        _check_health(address)
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except subprocess.TimeoutExpired:
         raise UsageError(f"No Ray cluster answered at {address} within {CONNECT_SECONDS} s. {advice}") from None
-    except (subprocess.CalledProcessError, ConnectionError, RuntimeError) as error:
-        cause = _last_line(getattr(error, "stderr", None) or error)
+    except (ConnectionError, RuntimeError) as error:
+        cause = _last_line(error)
         raise UsageError(f"The Ray cluster at {address} cannot be used: {cause} {advice}") from None
     finally:
         if signal.getsignal(signal.SIGTERM) is not handler:  # Ray's own would end the command without its result
@@ -115,20 +133,25 @@ class Cluster:
     @classmethod
     @contextlib.contextmanager
     def open(cls, address: str, runner: Runner) -> Iterator["Cluster"]:
-        _connect(address)
-        cluster = cls(runner)
-        try:
-            if not cluster._call_the_roll():
-                raise UsageError(
-                    f"No node of the Ray cluster at {address} has all of its cores free, which timing needs. "
-                    "Wait for its other work, or add a node."
-                )
-            yield cluster
-        finally:
-            alive = {x.id for x in _alive()}
-            calls = [x.call(node.sweep, cluster._scratch_on(x), reserve=False) for x in cluster.used if x.id in alive]
-            ray.wait(calls, num_returns=len(calls) or 1, timeout=TRANSFER_SECONDS)
-            ray.shutdown()
+        # Ray prints each lost worker on stdout, where it would spoil the command's JSON.
+        with contextlib.redirect_stdout(sys.stderr):
+            _connect(address)
+            cluster = cls(runner)
+            try:
+                if not cluster._call_the_roll():
+                    raise UsageError(
+                        f"No node of the Ray cluster at {address} had all of its cores free within "
+                        f"{runner.elapsed:.0f} s, and timing needs that. Wait for its other work, or add a node."
+                    )
+                yield cluster
+            finally:
+                cluster._leave()
+
+    def _leave(self) -> None:
+        alive = {x.id for x in _alive()}
+        calls = [x.call(node.sweep, self._scratch_on(x), reserve=False) for x in self.used if x.id in alive]
+        ray.wait(calls, num_returns=len(calls) or 1, timeout=TRANSFER_SECONDS)
+        ray.shutdown()
 
     def describe(self) -> dict[str, str]:
         return {
@@ -142,9 +165,11 @@ class Cluster:
     def _call_the_roll(self) -> bool:
         """Find the nodes that are free and have the user's versions. False if there is none."""
         ours, free = node.introduce()[0], []
+        started, patience = time.monotonic(), min(FIRST_ANSWER_SECONDS, max(ROLL_CALL_SECONDS, self.runner.remaining))
         with _pending({x.call(node.introduce): x for x in _alive()}) as calls:
-            if ray.wait(list(calls), timeout=ROLL_CALL_SECONDS + TRANSFER_SECONDS)[0]:
-                for call in ray.wait(list(calls), num_returns=len(calls), timeout=ROLL_CALL_SECONDS)[0]:
+            if ray.wait(list(calls), timeout=patience)[0]:
+                patience = max(ROLL_CALL_SECONDS, time.monotonic() - started)
+                for call in ray.wait(list(calls), num_returns=len(calls), timeout=patience)[0]:
                     place = calls.pop(call)
                     remedy = "Start Ray on every node from the environment that runs this command."
                     try:

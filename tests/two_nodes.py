@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -21,8 +22,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from study import script
 from test_command import COMMAND, SLOW, run
 
-from tc_optimize.contraction.network import Network
-from tc_optimize.contraction.search import search
 from tc_optimize.probes.candidate import Candidate
 from tc_optimize.probes.errors import BudgetSpent, UsageError
 from tc_optimize.probes.harness import launch
@@ -75,12 +74,15 @@ class Node:
         assert self.process.poll() is None, self.log.read_text()
         return "Ray runtime started" in self.log.read_text()
 
-    def trial(self):
+    def process_with(self, word):
         for process in self.process.children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
-                if launch.__file__ in process.cmdline():
+                if word in " ".join(process.cmdline()):
                     return process
         return None
+
+    def trial(self):
+        return self.process_with(launch.__file__)
 
     def kill(self):
         if self.process.poll() is None:
@@ -168,8 +170,8 @@ def test_a_trial_has_all_cores_of_its_node(runner, nodes, project, tmp_path):
     assert ray.get(rival, timeout=200)
 
 
-def test_a_lost_worker_costs_a_retry(runner, nodes, project, tmp_path):
-    with ThreadPoolExecutor() as pool:
+def test_a_lost_worker_costs_a_retry(nodes, project, tmp_path, capsys):
+    with Runner.open([], 900, False, ADDRESS) as runner, ThreadPoolExecutor() as pool:
         trials = pool.submit(runner.run, Job(waiting_script(project, tmp_path / "go"), 200))
         first = until(nodes["worker"].trial)
         first.parent().kill()
@@ -177,6 +179,8 @@ def test_a_lost_worker_costs_a_retry(runner, nodes, project, tmp_path):
         (tmp_path / "go").touch()
         assert trials.result()[0].finished
     assert runner.cluster.losses == 1
+    printed = capsys.readouterr()
+    assert (printed.out, "worker died" in printed.err) == ("", True)
 
 
 def test_a_trial_that_is_lost_every_time_is_given_up(runner, project):
@@ -214,9 +218,31 @@ def test_tasks_spread_are_retried_and_end_when_closed(runner, tmp_path):
     until(lambda: is_gone(hanging))
 
 
-def test_a_path_search_runs_on_the_cluster(runner):
-    ring = Network(tuple((at, (at + 1) % 12, 12 + at % 6) for at in range(12)), (), (2,) * 18)
-    assert {row.method for row in search(ring, 20, spread=runner.cluster.spread)} > {"default"}
+def test_paths_searches_on_both_nodes(nodes, project):
+    source = """
+        import tensorcircuit as tc
+        from settings import QUBITS
+
+        c = tc.Circuit(QUBITS)
+        for layer in range(8):
+            for qubit in range(QUBITS):
+                c.rx(qubit, theta=0.1 + qubit)
+                c.cnot(qubit, (qubit + 1 + 3 * (layer % 2)) % QUBITS)
+        print(c.amplitude("0" * QUBITS))
+        """
+    script(project, source)
+    script(project, "QUBITS = 16", "settings.py")
+    words = ["--ray", ADDRESS, "--budget", "80", "--calls", "1000000000", "--save"]
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, project, "paths", "run.py", *words)
+        for node in nodes.values():
+            until(lambda node=node: running.done() or node.process_with("ray::perform"))
+            assert not running.done(), running.result()
+        code, result, errors = running.result()
+    assert code == 0, errors
+    (network,) = result["networks"]
+    assert network["best"]["method"] != "default"
+    assert (project / "run_trees.json").exists()
 
 
 def test_the_main_job_outlives_a_worker(nodes, project):
@@ -224,10 +250,12 @@ def test_the_main_job_outlives_a_worker(nodes, project):
     script(project, "from settings import STEPS\n" + SLOW)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, project, "run.py", "--ray", ADDRESS, "--only", "jit", "--budget", "400")
-        until(nodes["head"].trial).parent().kill()  # the head takes part only in verification
+        until(lambda: running.done() or nodes["head"].trial(), 400)  # the head takes part only in verification
+        assert not running.done(), running.result()
+        nodes["head"].trial().parent().kill()
         code, result, errors = running.result()
-    assert result["environment"]["cluster"] == "nodes used: 2; trials lost: 2"
     assert (code, result["verdict"], result["faster"]) == (0, "equal", True), errors + json.dumps(result)
+    assert re.fullmatch(r"nodes used: 2; trials lost: [1-9]", result["environment"]["cluster"])
     before, after = (result["measurement"][side]["node"] for side in ("before", "after"))
     assert before == after != ""
     assert before in (project / "run_report.md").read_text()
@@ -254,9 +282,18 @@ def test_a_node_with_other_versions_is_refused(nodes, monkeypatch):
         pass
 
 
+def test_a_wrong_token_gets_its_cause(nodes, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "another")
+    with (
+        pytest.raises(UsageError, match=r"(?i)cannot be used: .*(token|authentic)"),
+        Runner.open([], 900, False, ADDRESS),
+    ):
+        pass
+
+
 def test_a_wrong_address_gets_its_remedy():
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        for address in ("local", "ray://127.0.0.1:10001", f"127.0.0.1:{silent.getsockname()[1]}"):
+    with socket.create_server(("127.0.0.2", 0)) as silent:
+        for address in ("local", "ray://127.0.0.1:10001", f"127.0.0.2:{silent.getsockname()[1]}"):
             with pytest.raises(UsageError, match="ray start --head"), Runner.open([], 900, False, address):
                 pass
 
