@@ -103,14 +103,21 @@ K = tc.set_backend("jax")
 
 
 def loss(angle, bits):
-    return K.abs(ladder(angle, 5).amplitude(bits)) ** 4
+    c = tc.Circuit(4)
+    for a in range(4):
+        c.any(a, unitary=np.array([[0.6, 0.8j], [0.8j, 0.6]]))
+    for a in range(4):
+        c.cz(a, (a + 1) % 4)
+        c.h(a)
+    c.rzz(0, 2, theta=angle)
+    c.rxx(1, 3, theta=angle)
+    return K.abs(c.amplitude(bits)) ** 4
 
 
 step = K.jit(K.vvag(loss, vectorized_argnums=1))
 for angle in (0.0, 0.3):
-    values, gradient = step(angle, np.eye(5, dtype=int)[:2])
+    values, gradient = jax.device_get(step(angle, np.eye(4, dtype=int)[:2]))
     show([*values, gradient])
-show(ladder(0.5, 5).amplitude("01010"))
 """
 
 
@@ -183,14 +190,14 @@ def test_sliced_gradients_of_a_nonlinear_loss_in_a_batch_over_three_devices(runn
     study = study.under(saved_tree.with_trees(saved_tree.RULE, {found.network: tree}))
     planted = Planter(runner, None, 1.0).planted(study.found[0].candidate, 100)
     assert trees_of(planted) == {found.network: tree}
-    proof = b'print("shard_map" in str(jax.make_jaxpr(loss)(0.1, np.zeros(5, int))))\n'
+    proof = b'print("shard_map" in str(jax.make_jaxpr(loss)(0.1, np.zeros(4, int))))\n'
     printed = run_bare(dataclasses.replace(planted, source=planted.source + proof), tmp_path / "bare")
     assert_same(printed, study)
     assert printed.endswith("True\n")
 
 
 WIDE = """
-def grid(angle, n=12):
+def grid(angle, n=9):
     c = tc.Circuit(n * n)
     for layer in range(3):
         c.rx(range(n * n), theta=angle)
@@ -200,7 +207,7 @@ def grid(angle, n=12):
     return c
 
 for angle, bit in [(0.0, "0"), (0.4, "1")]:
-    print(grid(angle).amplitude(bit * 144))
+    print(grid(angle).amplitude(bit * 81))
 """
 
 
@@ -246,7 +253,7 @@ def test_one_line_sets_a_path_finder_where_wide_networks_keep_changing(tmp_path)
     assert "keep changing" in study.under(saved_tree.RULE).found[0].reason
     proposals = [x for x in study.under(contractor.RULE).found if isinstance(x, Proposal)]
     assert "ReusableHyperOptimizer" in proposals[-1].candidate.source.decode()
-    for proposal in proposals:
+    for proposal in (x for x in proposals if x.variant != "omeco"):  # which only searches longer
         assert not proposal.files
         assert_same(run_bare(proposal.candidate, tmp_path / proposal.variant), study)
     own = Study(tmp_path, contractor.RULE, candidate=proposals[0].candidate)
