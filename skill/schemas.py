@@ -21,7 +21,7 @@ class Error:
     error: str
 
 
-_DOCUMENTS = {"status": Status, "result": Optimization | ProfileResult | Comparison | Error}
+_DOCUMENTS: dict[str, Any] = {"status": Status, "result": Optimization | ProfileResult | Comparison | Error}
 
 
 def schema_of(document: str) -> dict[str, Any]:

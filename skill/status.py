@@ -30,12 +30,12 @@ class Figure(BaseModel):
 class Verdict(BaseModel):
     verdict: Literal["equal", "different", "unverified"]
     faster: bool = Field(description="True only if the results are equal and the whole interval shows a gain.")
-    speedup: float | None = Field(None, description="Of the whole process, imports included.")
+    speedup: float | None = Field(default=None, description="Of the whole process, imports included.")
     projected: bool = Field(description="True unless both sides ran to the end.")
     headline: str
-    notes: list[str] = Field([], description="The reason, and what was approximated or compared only loosely.")
-    compared: list[str] = Field([], description="The functions and outputs that agree.")
-    unpaired: list[str] = Field([], description="Functions of the original that have no counterpart.")
+    notes: list[str] = Field(default=[], description="The reason, and what was approximated or compared only loosely.")
+    compared: list[str] = Field(default=[], description="The functions and outputs that agree.")
+    unpaired: list[str] = Field(default=[], description="Functions of the original that have no counterpart.")
     figures: dict[Literal["total", "staging", "steady", "memory"], Figure] = {}
     break_even_calls: int | None = None
 
@@ -62,7 +62,7 @@ class Diagnosis(BaseModel):
     bottleneck: Literal["staging", "execution", "memory"]
     finished: bool
     seconds: float
-    projected_seconds: float | None = Field(None, description="Of a full run, if long loops were cut.")
+    projected_seconds: float | None = Field(default=None, description="Of a full run, if long loops were cut.")
     peak_bytes: int
     qubits: int
     depth: int
@@ -89,18 +89,18 @@ class Status(BaseModel):
     state: State
     command: str
     seconds: float
-    next: str | None = Field(None, description="The command that goes on with the run.")
-    progress: list[str] = Field([], description="The last lines of its log.")
-    exit_code: int | None = Field(None, description="Of the command that was run.")
+    next: str | None = Field(default=None, description="The command that goes on with the run.")
+    progress: list[str] = Field(default=[], description="The last lines of its log.")
+    exit_code: int | None = Field(default=None, description="Of the command that was run.")
     error: str | None = None
     result: Verdict | None = None
-    optimized: str | None = Field(None, description="The path of the script that was written.")
+    optimized: str | None = Field(default=None, description="The path of the script that was written.")
     report: str | None = None
     profile: Diagnosis | None = None
-    ideas: list[Idea] = Field([], description="Those that were kept come first.")
-    other: dict[str, Any] = Field({}, description="The --json document of any other command.")
-    full_result: str | None = Field(None, description="The path of the whole --json document.")
-    shortened: bool = Field(False, description="Lists or texts were cut to fit; full_result has them all.")
+    ideas: list[Idea] = Field(default=[], description="Those that were kept come first.")
+    other: dict[str, Any] = Field(default={}, description="The --json document of any other command.")
+    full_result: str | None = Field(default=None, description="The path of the whole --json document.")
+    shortened: bool = Field(default=False, description="Lists or texts were cut to fit; full_result has them all.")
 
 
 def _cut(value: Any, entries: int | None, characters: int | None) -> Any:

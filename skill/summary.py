@@ -31,7 +31,8 @@ def _diagnosis(result: Optimization | ProfileResult) -> Diagnosis:
     profile = result.profile
     lines = [Line(**vars(x), at=f"{x.file}:{x.line}", mostly=next(iter(x.phases))) for x in profile.lines]
     calls = [Call(**vars(x), at=f"{x.file}:{x.line}", function=x.name) for x in profile.functions]
-    return Diagnosis(**vars(profile) | {"lines": lines, "calls": calls, "xla": list(xla.summary(result.xla))})
+    details = {"lines": lines, "calls": calls, "xla": list(xla.summary(result.xla))}
+    return Diagnosis.model_validate(vars(profile) | details)
 
 
 def _ideas(result: Optimization | ProfileResult) -> list[Idea]:
