@@ -17,6 +17,8 @@ _ANNEALING_WEIGHTS = (WRITE_WEIGHT, 1, WRITE_WEIGHT, 0, WRITE_WEIGHT, 64)
 _HOPELESS = 30
 # A task takes this share of the time so far, so that a search that is cut short has lost little.
 _TASK_SHARE = 1 / 6
+# A shorter run says little about its method.
+_USEFUL_SECONDS_PER_TENSOR = 0.001
 # Of the time left, since no library keeps its time exactly and a late result is lost.
 _LAST_TASK_SHARE = 0.5
 # One trial of KaHyPar cannot be cut short, and takes up to about this long.
@@ -46,7 +48,8 @@ class Schedule:
         return random.choice(sorted({x for x, work in works if work <= _HOPELESS * least}) or methods)
 
     def next_task(self, elapsed: float, left: float) -> Task:
-        seconds = max(SHORTEST_TASK_SECONDS, min(_TASK_SHARE * elapsed, _LAST_TASK_SHARE * left))
+        useful = min(_USEFUL_SECONDS_PER_TENSOR * len(self.problem.network.inputs), _TASK_SHARE * left / 2)
+        seconds = max(SHORTEST_TASK_SECONDS, min(max(useful, _TASK_SHARE * elapsed), _LAST_TASK_SHARE * left))
         turn = next(self.turns) if left > elapsed / 2 else "best"
         if turn == "new":
             return Task(self.problem, *self._new_method(left), seconds)

@@ -17,7 +17,6 @@ from .with_omeco import Annealed
 # Tensors that one of OMECO's sweeps passes in a second.
 _ANNEALED_PER_SECOND = 1.5e6
 _MOST_TAKEN_BACK = 3
-_SWEEPS = 3
 
 Slicer = Callable[[Tree, int], Tree]
 
@@ -110,8 +109,12 @@ def perform(task: Task) -> Found:
         )
 
     if task.method == "sweep":
-        tree = min((swept(network) for _ in range(_SWEEPS)), key=lambda tree: cost_of(network, tree).work)
-        return done(tree, "built-in", functools.partial(sliced, network))
+        trees = [swept(network)]
+        while time.perf_counter() - started < task.seconds / 2:
+            trees.append(swept(network))
+        return done(
+            min(trees, key=lambda tree: cost_of(network, tree).work), "built-in", functools.partial(sliced, network)
+        )
     if task.method in ("omeco", "hybrid"):
         sweeps = int(task.seconds * _ANNEALED_PER_SECOND / len(network.inputs))
         run = Annealed(network, sweeps, weight, problem.max_elements)
