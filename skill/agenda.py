@@ -108,6 +108,8 @@ class Agenda:
     def next(self, best: Version) -> Lead | None:
         leads = sorted([*self.leads(best), *self._bundles(best)], key=lambda x: (self.wish_for(x).rank, _priority(x)))
         goal = self.goal_for(best)
+        # Even a spec's wish for shorter imports waits until they count.
+        leads = [lead for lead in leads if goal.with_imports or not lead.rule.saves_imports]
         least = LEAST_SECONDS / goal.cost(Timing.of(best.trial)) if goal.objective == "total" else 0.0
         worthy = (lead for lead in leads if lead.share >= max(LEAST_SHARE, least) or self.wish_for(lead).is_firm)
         return next(filter(self._is_open, worthy), None)

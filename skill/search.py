@@ -1,8 +1,9 @@
 """The loop: propose, judge, keep or revert, and confirm."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import get_args
 
 from ..probes.allowances import Allowance
@@ -19,7 +20,7 @@ from .results import Attempt, Hypothesis, Rival, saved_seconds
 from .scout import scouted
 from .spec_names import Step
 from .specs import Tuning
-from .wishes import adapted, chain_of_winners, rule_on_pinned
+from .wishes import adapted, chain_of_winners, rule_on_pinned, winners_to_replay
 
 # Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
 Proposer = Callable[["Search"], None]
@@ -87,13 +88,13 @@ class Search:
 
     def _replay(self) -> None:
         """All saved winners in one attempt. If that fails, the climb tries them one by one."""
-        exact = [step for step in self.tuning.winners if any(rule.name == step.rule for rule in self.agenda.rules)]
-        chain = chain_of_winners(self.judge, self.agenda, exact if self.tuning.winners_go_first else [])
-        if chain:
-            self._attempt_together(*zip(*chain, strict=True))
+        steps = winners_to_replay(self.agenda, self.original)
+        if chain := chain_of_winners(self.judge, self.agenda, steps):
+            with self._counting_imports(all(lead.rule.saves_imports for _, lead in chain)):
+                self._attempt_together(*zip(*chain, strict=True))
         if self.tuning.is_recalled and not self.kept:
             raise Outdated
-        self.is_repeat = self.tuning.is_unchanged and sum(len(lead.steps) for lead, _ in self.kept) == len(exact)
+        self.is_repeat = self.tuning.is_unchanged and sum(len(lead.steps) for lead, _ in self.kept) == len(steps)
 
     def _attempt_together(self, parents: Sequence[Version], leads: Sequence[Lead]) -> None:
         hypotheses = [self.hypothesis_of(lead, lead.proposal.parent) for lead in leads]
@@ -120,14 +121,21 @@ class Search:
 
     def _shorten_imports(self) -> None:
         """After the challenge, whose rival would lack it. Seconds alone are not worth a folder of kernels."""
-        rules, usual = [rule for rule in self.agenda.rules if rule.saves_imports], self.judge.goal
-        if self.best.candidate.files or rules == self.agenda.rules:
-            self.judge.goal = self.goal
-            try:
+        rules = [rule for rule in self.agenda.rules if rule.saves_imports]
+        is_wished = any(wish.name.partition(":")[0] == rule.name for wish in self.tuning.wishes for rule in rules)
+        if self.best.candidate.files or rules == self.agenda.rules or is_wished:
+            with self._counting_imports():
                 if lead := self.agenda_of(rules).next(self.best):
                     self.attempt(lead)
-            finally:
-                self.judge.goal = usual
+
+    @contextlib.contextmanager
+    def _counting_imports(self, counting: bool = True) -> Iterator[None]:
+        usual = self.judge.goal
+        self.judge.goal = self.goal if counting else usual
+        try:
+            yield
+        finally:
+            self.judge.goal = usual
 
     def _approximate(self, allowed: Sequence[Allowance]) -> None:
         """Last, since no exact change could be verified after one of these."""

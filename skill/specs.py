@@ -142,11 +142,6 @@ class Tuning:
         return [name for name in names if is_flag(name) and not self.ban_on(name)]
 
     @property
-    def winners_go_first(self) -> bool:
-        """They could stand in the way of a pin or an order that is newer than they are."""
-        return self.is_unchanged or all(any(map(wish.covers, self.winners)) for wish in self.wishes)
-
-    @property
     def tree_files(self) -> list[Path]:
         """In their order of precedence."""
         wished = [x.name for x in self.wishes if is_trees(x.name)]

@@ -20,6 +20,20 @@ def adapted(rules: Sequence[Rule], tuning: Tuning) -> list[Rule]:
     return [own.get(rule.name, rule) for rule in rules if tuning.selects(rule.name)]
 
 
+def winners_to_replay(agenda: Agenda, original: Version) -> list[Step]:
+    """The saved winners that are tried first, in one go."""
+    tuning, rules = agenda.tuning, {rule.name: rule for rule in agenda.rules}
+    winners = [step for step in tuning.winners if step.rule in rules]
+    if tuning.is_unchanged or not winners:
+        return winners
+    # They could stand in the way of a newer pin or order, if that has a place in this script.
+    newer = [wish for wish in tuning.wishes if not any(map(wish.covers, winners))]
+    if any(wish.covers(lead.steps[0]) for wish in newer for lead in agenda.leads(original)):
+        return []
+    # Whether shorter imports are worth their kernel depends on what else is kept now.
+    return [step for step in winners if not rules[step.rule].saves_imports]
+
+
 def chain_of_winners(judge: Judge, agenda: Agenda, winners: Sequence[Step]) -> list[tuple[Version, Lead]]:
     """Those that still apply, each on top of the one before, with its parent. Nothing is verified here."""
     chain: list[tuple[Version, Lead]] = []

@@ -1,6 +1,7 @@
 """What a tuning spec does to the search. Timings are looked up and not measured."""
 
 import ast
+import dataclasses
 import re
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from tc_optimize.probes.candidate import Candidate
 from tc_optimize.probes.harness.records import PHASES, CircuitFacts, Record
 from tc_optimize.probes.timing import Goal
 from tc_optimize.probes.verification import Verification, Verifier
-from tc_optimize.rewriters import xla_flags
+from tc_optimize.rewriters import late_imports, xla_flags
 from tc_optimize.rewriters.evidence import Stake
 from tc_optimize.rewriters.patch import Patch
 from tc_optimize.rewriters.rule import Proposal, Rule
@@ -53,8 +54,9 @@ SOURCE = b"import jax\n'100 s'\n'60 s'\n'2 s'\n"
 @pytest.fixture
 def search(tmp_path, monkeypatch):
     def trial(candidate):
-        seconds = seconds_of(candidate.source)
-        phases = dict.fromkeys(PHASES, 0.0) | {"steady execution": seconds}
+        imports = (b"import tensorcircuit" in candidate.source) * (10 if b"late_imports" in candidate.source else 40)
+        seconds = imports + seconds_of(candidate.source)
+        phases = dict.fromkeys(PHASES, 0.0) | {"import": imports, "steady execution": seconds - imports}
         record = Record(seconds=seconds, phases=phases, circuits=CircuitFacts(backend="jax"))
         return trials.Trial(record, seconds, 1, tmp_path)
 
@@ -62,13 +64,12 @@ def search(tmp_path, monkeypatch):
         verified.append(candidate)
         return Verification("different" if b"wrong" in candidate.source else "equal"), trial(candidate)
 
-    def run(*entries, source=SOURCE, rules=RULES):
+    def run(*entries, source=SOURCE, rules=RULES, unchanged=False):
         original = Candidate(tmp_path / "run.py", source)
         runner = SimpleNamespace(run=lambda job: [trial(job.candidate)])
         judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)
-        found = Search(
-            runner, judge, rules, Goal(), print, linked(original.script, spec(tmp_path / "a.toml", *entries))
-        )
+        tuning = linked(original.script, spec(tmp_path / "a.toml", *entries))
+        found = Search(runner, judge, rules, Goal(), print, dataclasses.replace(tuning, is_unchanged=unchanged))
         found.run(isolate=False)
         found.verified = verified
         found.story = [f"{x.hypothesis.change.strip()}: {x.outcome}" for x in found.attempts]
@@ -126,3 +127,30 @@ def test_winners_that_fail_together_are_tried_one_by_one(search):
 def test_a_new_pin_goes_before_saved_winners(search):
     found = search("pin = ['pauli_sum:mvp']\nforbid = ['jit']", "winners = [\"pauli_sum:coo @ '100 s'\"]")
     assert found.story == ["pauli_sum mvp: kept"]
+
+
+def test_a_wish_with_no_place_in_the_script_does_not_hold_the_winners_back(search):
+    wishes = "pin = ['--xla_unknown']\norder = ['scan_layers']\nforbid = ['vmap']"
+    found = search(wishes, "winners = [\"pauli_sum:mvp @ '100 s'\", \"jit @ '60 s'\"]")
+    assert (found.story, len(found.verified)) == (["pauli_sum mvp: kept", "jit: kept"], 1)
+
+
+JIT, IMPORTS = "\"jit @ '60 s'\"", '"late_imports @ import tensorcircuit"'
+
+
+@pytest.mark.parametrize(
+    ("entry", "unchanged", "kept", "verified"),
+    [
+        (f"winners = [{JIT}, {IMPORTS}]", True, ["jit", "late_imports"], 1),
+        (f"winners = [{IMPORTS}]", True, ["late_imports"], 1),
+        (f"winners = [{JIT}, {IMPORTS}]", False, ["jit"], 1),
+        ("pin = ['late_imports']", False, ["jit", "late_imports"], 2),
+    ],
+)
+def test_shorter_imports_are_repeated_or_pinned_and_judged_with_the_imports(search, entry, unchanged, kept, verified):
+    source, rules = b"import tensorcircuit\n'60 s'\n", [RULES[1], late_imports.RULE]
+    found = search(entry, source=source, rules=rules, unchanged=unchanged)
+    assert [(x.hypothesis.rule, x.measurement is None or x.measurement.gain.is_gain) for x in found.attempts] == [
+        (name, True) for name in kept
+    ]
+    assert (len(found.kept), len(found.verified), found.is_repeat) == (len(kept), verified, unchanged)
