@@ -12,11 +12,14 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# Apart from `make test`, since Ray must start in a network namespace of its own.
+# Apart from `make test`, since Ray must start in a network namespace of its own. ONLY=... is pytest's -k.
+ISOLATED := unshare --net --map-root-user --pid --kill-child --mount-proc
 test-cluster: $(VENV)/installed
-	$(BIN)/python -m pip install --quiet --compile --editable ".[ray]"
-	OUTER_NETWORK=$$(readlink /proc/self/ns/net) unshare --net --map-root-user --pid --fork --mount-proc \
-		sh -c 'ip link set lo up && $(BIN)/pytest -q tests/two_nodes.py'
+	@if why=$$($(ISOLATED) ip link set lo up 2>&1); then \
+		$(BIN)/python -m pip install --quiet --compile --editable ".[ray]" && \
+		OUTER_NETWORK=$$(readlink /proc/self/ns/net) $(ISOLATED) \
+			sh -c 'ip link set lo up && $(BIN)/pytest -q tests/two_nodes.py -k "$(ONLY)"'; \
+	else echo "Skipped the cluster tests, since no network namespace can be made here: $$why"; fi
 
 # Apart from `make test`, since the two take gigabytes. TORCH=torch==VERSION picks a build.
 test-frameworks: $(VENV)/installed
