@@ -1,6 +1,7 @@
 """tc-optimize review PATH..."""
 
 import dataclasses
+import os
 import sys
 
 from ..probes.errors import UsageError
@@ -40,14 +41,14 @@ def run(words: list[str], script_args: list[str], as_json: bool) -> int:
         if form == "json" and not as_json:
             print_json(dataclasses.asdict(Review()) | {"error": str(error)})
         raise
-    if form == "json":
-        print_json(dataclasses.asdict(result))
-    else:
-        forms = {
-            "text": review_formats.as_text,
-            "sarif": review_formats.as_sarif,
-            "github": review_formats.as_annotations,
-        }
-        encoding = sys.stdout.encoding or "utf-8"
-        print(forms[form](result).encode(encoding, "backslashreplace").decode(encoding))
+    forms = {"text": review_formats.as_text, "sarif": review_formats.as_sarif, "github": review_formats.as_annotations}
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        if form == "json":
+            print_json(dataclasses.asdict(result))
+        else:
+            print(forms[form](result).encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; Python would flush again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return FOUND if result.findings else UsageError.exit_code * bool(result.problems)

@@ -67,6 +67,14 @@ def test_runs_nothing_and_imports_no_jax():
     assert os.listdir() == ["run.py"]
 
 
+def test_a_reader_that_stops_early_is_no_error():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([sys.executable, "-m", "tc_optimize", "review", "."], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
 @pytest.mark.parametrize(
     "content",
     [
