@@ -2,7 +2,7 @@
 
 python scripts.py FOLDER [NAME ...] --out DIR [--flags "--budget 300"] [--longest 120]
 
-Each script runs in a copy of the folder under DIR, where its outputs and log stay. Delete DIR/NAME.json to run it again.
+Each script runs in a copy of the folder under DIR, which keeps its outputs. Delete DIR/NAME.json to run it again.
 """
 
 import argparse

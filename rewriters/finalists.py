@@ -54,8 +54,8 @@ def _measured(captured: Captured, network: Network, rows: Sequence[Row], seconds
         projected = bool(row.tree.sliced and _obstacle(captured, row.cost, min(share, LONGEST_WHOLE_SECONDS)))
         part = _one_slice(network, row.tree) if projected else network
         if not (reason := _obstacle(captured, cost_of(part, row.tree), share)):
-            what = (captured.raw, None) if stock else (part, row.tree)
-            jobs[number] = Job(*what, captured.dtype, captured.backend, captured.traced, captured.gradient)
+            timed, tree = (captured.raw, None) if stock else (part, row.tree)
+            jobs[number] = Job(timed, tree, captured.dtype, captured.backend, captured.traced, captured.gradient)
         finalists.append(Finalist(row, None, projected and not reason, reason or "did not finish"))
     # One at a time, so that they do not disturb each other.
     for number, speed in locally(_timed, iter(jobs.items()), seconds, width=1):

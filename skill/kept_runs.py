@@ -31,8 +31,8 @@ class Outdated(Exception):
 
 def sources_of(original: Candidate, record: Record) -> list[bytes]:
     """The script and the user's modules that it loaded."""
-    paths = [original.script.parent / name for name in sorted(record.modules)]
-    return [original.source, *(path.read_bytes() for path in paths if path != original.script and path.is_file())]
+    names = [name for name in sorted(record.modules) if name != original.script.name and original.has(name)]
+    return [original.source, *map(original.content_of, names)]
 
 
 def _state_of(path: str) -> object:

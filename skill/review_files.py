@@ -1,6 +1,5 @@
 """Finds the files to review, and reads the code of scripts and notebooks."""
 
-import ast
 import json
 import json.decoder
 import json.scanner
@@ -12,16 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ..probes.candidate import LARGEST_SCRIPT_BYTES
+from ..probes.notebook import LARGEST_NOTEBOOK_BYTES, python_of
 from ..rewriters.source import Source
-
-# With its outputs, which are not read.
-LARGEST_NOTEBOOK_BYTES = 100_000_000
 
 _NOT_THE_USERS = ("site-packages", "node_modules", "__pycache__")
 _MARKS_OF_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
-_OTHER_LANGUAGE = re.compile(r"\s*%%(?!(time|timeit|capture|prun)\b)")
-_TIMED_LINE = re.compile(r"(\s*)%(?:time|timeit|prun)\s+(?!-)(.+)")
-_MAGIC_LINE = re.compile(r"(\s*)([%!?].*|[\w\s,.]+=\s*[%!].*|[\w.]+\?\??\s*|(pip|conda|cd|ls) .*)")
 
 
 class Unreadable(Exception):
@@ -130,27 +124,6 @@ def _code_cells(content: bytes) -> Iterator[tuple[int, list[_Placed]]]:
             raise Unreadable("It has no list of cells. Save it from Jupyter, in version 4 of the format.")
 
 
-def _without_magic(line: str) -> str:
-    if timed := _TIMED_LINE.fullmatch(line):
-        return timed[1] + timed[2]
-    return f"{magic[1]}pass" if (magic := _MAGIC_LINE.fullmatch(line)) else line
-
-
-def _as_python(lines: list[str]) -> list[str]:
-    """Line for line. A line that starts with % may also continue an expression, so only those that fail change."""
-    if _OTHER_LANGUAGE.match("\n".join(lines)):
-        return []
-    while True:
-        try:
-            ast.parse("\n".join(lines))
-            return lines
-        except SyntaxError as error:
-            at = min(error.lineno or 1, len(lines)) - 1
-            if (plain := _without_magic(lines[at])) == lines[at]:
-                raise
-            lines = [*lines[:at], plain, *lines[at + 1 :]]
-
-
 def _notebook(content: bytes) -> Code:
     source: list[str] = []
     positions, broken = [], []
@@ -161,7 +134,7 @@ def _notebook(content: bytes) -> Code:
         if sum(map(len, source)) + sum(map(len, lines)) > LARGEST_SCRIPT_BYTES:
             raise Unreadable(f"Its code is larger than the limit of {LARGEST_SCRIPT_BYTES:,} bytes. Split it.")
         try:
-            python = _as_python(lines) if parts else []
+            python = (python_of("".join(parts)) or []) if parts else []
         except SyntaxError as error:
             place = places[min(error.lineno or 1, len(places)) - 1]
             broken.append(Unreadable(f"Cell {number}, line {place.cell_line}: {error.msg}. Fix that.", place.line))
