@@ -26,6 +26,7 @@ _COMMANDS = """other commands:
   tc-optimize compare ORIGINAL CANDIDATE  verdict and A/B for any two scripts
   tc-optimize compare --base REF SCRIPT   the working tree against a commit
   tc-optimize paths SCRIPT                contraction search and slicing
+  tc-optimize review PATH...              slow code and silent traps, without running anything
   tc-optimize rules [NAME]                list or explain the hypotheses
   tc-optimize install-skill               teach coding assistants to use tc-optimize
   tc-optimize start ... | poll | stop     run a command in the background, with compact JSON

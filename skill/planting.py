@@ -49,7 +49,7 @@ class Planter:
     def __init__(self, runner: Runner, max_memory: int | None, reuse: float) -> None:
         self.runner, self.max_memory, self.reuse = runner, max_memory, reuse
         self.searched: dict[Network, list[Row]] = {}  # the chosen row first
-        self.needed: dict[tuple[bytes, tuple[str, ...]], dict[Network, Tree]] = {}  # by source and arguments
+        self.needed: dict[tuple[bytes | str, ...], dict[Network, Tree]] = {}  # by source and arguments
 
     def planted(self, candidate: Candidate, seconds: float) -> Candidate:
         """The capture may take `seconds`. Trees that the candidate has brought from elsewhere stay."""
@@ -61,8 +61,8 @@ class Planter:
         brought = {network: tree for network, tree in trees.items() if network not in self.searched}
         return _with(candidate, brought | self.needed[key])
 
-    def _key(self, candidate: Candidate) -> tuple[bytes, tuple[str, ...]]:
-        return candidate.source, tuple(self.runner.args)
+    def _key(self, candidate: Candidate) -> tuple[bytes | str, ...]:
+        return candidate.source, *candidate.modules.values(), *self.runner.args
 
     def _captured(self, candidate: Candidate, seconds: float) -> list[Captured]:
         try:

@@ -77,6 +77,7 @@ class Diagnosis(BaseModel):
 class Idea(BaseModel):
     rule: str
     line: int
+    where: str = Field("", description="The line in words, with its module or its notebook's cell.")
     change: str | None = None
     outcome: str = Field(description="Such as kept, reverted, different, withheld, untried or declined.")
     reason: str | None = None

@@ -84,7 +84,9 @@ def opening(search: Search, modules: list[str]) -> str:
             {"rule": x.hypothesis.rule, "change": x.hypothesis.change, "outcome": x.outcome, "reason": _reason(x)}
             for x in search.attempts
         ],
-        left_alone_by_rules=[{"rule": rule.name, "line": x.line, "reason": x.reason} for rule, x in obstacles],
+        left_alone_by_rules=[
+            {"rule": rule.name, "file": x.file, "line": x.line, "reason": x.reason} for rule, x in obstacles
+        ],
     )
     return f"{_state(search, best)}\n\nThe task, and what was tried:\n{facts}"
 
