@@ -108,7 +108,7 @@ class Program:
     def own(self, kind: type[Node]) -> list[Node]:
         """The nodes of one kind that are the user's, and not of a helper that was added."""
         if kind not in self._own:
-            added = set(walk(filter(_is_helper, self.tree.body), kind)) | {self.tree}
+            added = set(walk([x for x in self.tree.body if _is_helper(x)], kind)) | {self.tree}
             self._own[kind] = [node for node in walk(self.tree, kind) if node not in added]
         return list(self._own[kind])
 

@@ -126,7 +126,8 @@ def _code_cells(content: bytes) -> Iterator[tuple[int, list[_Placed]]]:
 
 def _notebook(content: bytes) -> Code:
     source: list[str] = []
-    positions, broken = [], []
+    positions: list[Position] = []
+    broken = []
     for number, parts in _code_cells(content):
         lines = re.split(r"\r\n?|\n", "".join(parts))
         # Jupyter writes each line of a cell as a string, on a line of its own.

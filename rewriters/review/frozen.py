@@ -80,7 +80,8 @@ def _frozen_variables(forecast: Forecast) -> Iterator[Hint]:
 
 def _frozen_updates(forecast: Forecast) -> Iterator[Hint]:
     program = forecast.program
-    for declared in [*program.own(ast.Global), *program.own(ast.Nonlocal)]:
+    declarations: list[ast.Global | ast.Nonlocal] = [*program.own(ast.Global), *program.own(ast.Nonlocal)]
+    for declared in declarations:
         function, variables = program.function_of(declared), forecast.variables
         read = variables.read_by([function])
         for name in (x for x in walk(function, ast.Name) if x.id in declared.names and isinstance(x.ctx, ast.Store)):

@@ -139,7 +139,7 @@ def _rebuilt_operators(forecast: Forecast) -> Iterator[Hint]:
         builders = hot.intersection(forecast.origins.calls_from(invariant.code))
         if builders and not invariant.is_cyclic and forecast.eager(first, FEWEST_RUNS):
             own = [x for x in walk(invariant.code, ast.Call) if x in builders]
-            yield (own or [first])[0], "This operator is built again and again from the same values."
+            yield own[0] if own else first, "This operator is built again and again from the same values."
 
 
 CHECKS = (

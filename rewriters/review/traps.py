@@ -58,7 +58,8 @@ def _wrong_light_cones(forecast: Forecast) -> Iterator[Hint]:
 
 
 def _is_nonlinear(forecast: Forecast, operation: ast.expr) -> bool:
-    code = [target.function for target in forecast.origins.targets(operation)] or [operation]
+    functions: list[ast.AST] = [target.function for target in forecast.origins.targets(operation)]
+    code = functions or [operation]
     powers = [x for x in walk(code, ast.BinOp) if isinstance(x.op, ast.Pow)]
     named = [x for x in walk(code, ast.Call) if is_call_of(x, *_NONLINEAR)]
     parameters = set(walk(code, ast.arg))
