@@ -75,9 +75,9 @@ def run(tmp_path_factory):
     ):
         fork = trials._Child
 
-        def noted(job, plan, environment):
+        def noted(job, plan, environment, python):
             started.append((job.candidate.source, plan, environment))
-            return fork(job, plan, environment)
+            return fork(job, plan, environment, python)
 
         server.replies += [reply(call) for call, _, _ in PROPOSALS.values()]
         with mock.patch.object(trials, "_Child", noted), mock.patch.dict("os.environ", CLOUD_TOKEN="made up"):
