@@ -58,6 +58,7 @@ def _parser(command: str) -> Parser:
     option("optimize", "--spec", action="append", metavar="FILE", help="a tuning spec; of several, the earlier wins")
     option("optimize", "--save-spec", metavar="FILE", help="save the winners there, for a later run to try first")
     option("optimize", "--isolate", action="store_true", help="also measure each change alone")
+    option("optimize", "--html", action="store_true", help="also write the report as one page, with charts")
     option("optimize", "--force", action="store_true", help="replace outputs that you have edited")
     option("optimize", "--claude", action="store_true", help="also ask Claude; sends your source code to Anthropic")
     option("optimize", "--claude-model", metavar="NAME", help=f"default: {Settings.model}")

@@ -22,7 +22,7 @@ from .agenda import LEAST_SHARE, hypothesis_of, survey
 from .claude.records import PROPOSER, Settings
 from .delivery import Outputs
 from .judge import Judge, Version
-from .report import render
+from .report import Report
 from .rescue import rescue
 from .results import Advice, Comparison, Optimization, ProfileResult
 from .scaling import SCALABLE_DEADLINE_SHARE, Refused, Scaling
@@ -139,6 +139,7 @@ def optimize(
     save_spec: StrPath | None = None,
     isolate: bool = False,
     force: bool = False,
+    html: bool = False,
     claude: bool = False,
     claude_model: str | None = None,
     claude_rounds: int | None = None,
@@ -154,7 +155,7 @@ def optimize(
         raise UsageError(f"--allow does not know {kind!r}. Choose from {', '.join(get_args(Allowance))}.")
     rules = chosen_rules(only, skip)
     original = Candidate.read(Path(script))
-    outputs = Outputs(Path(script), force)
+    outputs = Outputs(Path(script), force, html)
     outputs.check()
     tuner = Tuner(original, spec, save_spec, only, skip, (list(args), objective, calls, max_memory, sorted(allow)))
     proposer = None
@@ -194,6 +195,7 @@ def optimize(
             script=str(script),
             optimized=str(outputs.optimized) if delivered else None,
             report=str(outputs.report),
+            html=str(outputs.page) if html else None,
             objective=goal.objective,
             confirmed=bool(delivered and search.confirmation and first is written),
             search_seconds=runner.elapsed,
@@ -209,8 +211,8 @@ def optimize(
             specs=tuner.account(search, verification.verdict),
             copies=[str(Path(script).parent / name) for name in delivered.copies.values()] if delivered else [],
         )
-        stale = not delivered and outputs.optimized.exists()
-        outputs.write(render(result, original, delivered, stale), delivered)
+        report = Report(result, original, delivered, stale=not delivered and outputs.optimized.exists())
+        outputs.write(report.markdown(), delivered, report.html() if html else "")
         tuner.save(search, result.specs)
     return result
 

@@ -50,12 +50,14 @@ def finished_script(best: Candidate, changes: Sequence[tuple[Lead, Measurement]]
 
 
 class Outputs:
-    def __init__(self, script: Path, force: bool) -> None:
+    def __init__(self, script: Path, force: bool, html: bool = False) -> None:
         self.script = script
         self.folder = script.parent
         self.notebook = script.read_bytes() if is_notebook(script.name) else None  # Jupyter may save it meanwhile
         self.optimized = script.with_name(f"{script.stem}_optimized{'.ipynb' if self.notebook else '.py'}")
         self.report = script.with_name(f"{script.stem}_report.md")
+        self.page = self.report.with_suffix(".html")
+        self.html = html
         self.force = force
 
     def check(self) -> None:
@@ -63,7 +65,8 @@ class Outputs:
         if not os.access(self.folder, os.W_OK):
             raise UsageError(f"{self.folder} is read-only, and the outputs go beside the script. Copy it elsewhere.")
         trees = self.folder / tree_files.name_for(self.script)
-        for path in (self.optimized, self.report, trees, *(self.folder / folder_for(self.script)).glob("*.py")):
+        kernels = (self.folder / folder_for(self.script)).glob("*.py")
+        for path in (self.optimized, self.report, *[self.page] * self.html, trees, *kernels):
             self._check(path)
         for path in self._earlier_copies():
             self._check(path, owner_of(path.read_bytes()))
@@ -106,10 +109,11 @@ class Outputs:
             shutil.rmtree(drafts, ignore_errors=True)
             os.close(lock)
 
-    def write(self, report: str, delivered: Candidate | None) -> None:
+    def write(self, report: str, delivered: Candidate | None, page: str = "") -> None:
         """Everything is written in full before anything is replaced, and the script after all that it needs."""
         files = self._files_of(delivered) if delivered else {}
-        files[self.report] = sealed(report.encode(errors="backslashreplace"), "<!-- {} -->")
+        for path, text in ({self.report: report} | ({self.page: page} if page else {})).items():
+            files[path] = sealed(text.encode(errors="backslashreplace"), "<!-- {} -->")
         try:
             with self._drafts() as folder:
                 self.check()

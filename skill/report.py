@@ -1,8 +1,9 @@
-"""Renders NAME_report.md."""
+"""Renders NAME_report.md and NAME_report.html."""
 
 import difflib
 import re
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -11,6 +12,8 @@ from ..rewriters.catalogue import RULES
 from ..rewriters.source import Source
 from . import wording
 from .results import Optimization
+
+SHOWN_CODE = 70
 
 
 def as_text(value: object) -> str:
@@ -23,35 +26,61 @@ def _fenced(code: str, language: str) -> str:
     return f"{fence}{language}\n{code.rstrip()}\n{fence}"
 
 
-def render(result: Optimization, original: Candidate, delivered: Candidate | None, stale: bool) -> str:
-    """`stale`: an optimized file of an earlier run lies beside the script."""
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"text": as_text, "fenced": _fenced, "duration": wording.duration, "size": wording.size}
-    final = delivered or original
+def _lines(version: Candidate, file: str) -> list[str]:
+    return Source(version.content_of(file)).plain_lines if version.has(file) else []
 
-    def lines(version: Candidate, file: str) -> list[str]:
-        return Source(version.content_of(file)).plain_lines if version.has(file) else []
 
-    names = {original.script.name: ("original", "optimized")} | {x: (x, copy) for x, copy in final.copies.items()}
-    diffs = (difflib.unified_diff(lines(original, x), lines(final, x), *names[x], lineterm="") for x in names)
-    return templates.get_template("report.md.jinja").render(
-        result=result,
-        profile=result.profile,
-        name=original.script.name,
-        optimized_name=Path(result.optimized or "").name,
-        place=original.place,
-        source_line=lambda file, line: "".join(lines(original, file)[line - 1 : line]),
-        copies=list(final.copies.values()) if delivered else [],
-        stale=stale,
-        kernels=next((Path(name).parent for name in (delivered or original).files), None),
-        trees=next((name for name in (delivered or original).files if name.endswith(".json")), None),
-        wording=wording,
-        tradeoffs={rule.name: rule.tradeoff for rule in RULES},
-        code="\n".join(lines(final, original.script.name)),
-        diff="\n".join(line for diff in diffs for line in diff),
-    )
+def _what_to_do(result: Optimization, delivered: Candidate) -> str:
+    sentences = [f"Run {Path(result.optimized or '').name} in its place."]
+    folders = sorted({f"the folder {Path(name).parent}" for name in delivered.files if name.endswith(".py")})
+    if needs := folders + [f"the file {name}" for name in delivered.files if not name.endswith(".py")]:
+        sentences.append(f"It needs {' and '.join(needs)} beside it.")
+    if copies := ", ".join(delivered.copies.values()):
+        sentences.append(f"It loads {copies} in place of your modules, so make later edits there.")
+    return " ".join(sentences)
+
+
+class Report:
+    def __init__(self, result: Optimization, original: Candidate, delivered: Candidate | None, stale: bool) -> None:
+        """`stale`: an optimized file of an earlier run lies beside the script."""
+        final, name = delivered or original, original.script.name
+        names = {name: ("original", "optimized")} | {x: (x, copy) for x, copy in final.copies.items()}
+        diffs = (difflib.unified_diff(_lines(original, x), _lines(final, x), *names[x], lineterm="") for x in names)
+        hot_lines = []
+        for hot in result.profile.lines:
+            code = "".join(_lines(original, hot.file)[hot.line - 1 : hot.line]).strip() or hot.function
+            cells = code[:SHOWN_CODE] + "..." * (len(code) > SHOWN_CODE), wording.duration(hot.seconds)
+            hot_lines.append((original.place(hot.file, hot.line), *cells, next(iter(hot.phases))))
+        earlier = "The optimized file beside the script is from an earlier run, and was not checked in this one."
+        self.facts = {
+            "result": result,
+            "profile": result.profile,
+            "name": name,
+            "what_to_do": _what_to_do(result, delivered) if delivered else "",
+            "cautions": wording.cautions(result) + [earlier] * stale,
+            "place": original.place,
+            "hot_lines": hot_lines,
+            "wording": wording,
+            "tradeoffs": {rule.name: rule.tradeoff for rule in RULES},
+            "code": _lines(final, name),
+            "diff": [line for diff in diffs for line in diff],
+        }
+
+    def markdown(self) -> str:
+        return self._rendered("report.md.jinja")
+
+    def html(self) -> str:
+        from . import charts  # Matplotlib is slow to import
+
+        return self._rendered("report.html.jinja", charts=charts)
+
+    def _rendered(self, template: str, **more: Any) -> str:
+        templates = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent),
+            autoescape=jinja2.select_autoescape(["html.jinja"]),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        templates.filters |= {"text": as_text, "fenced": _fenced, "duration": wording.duration, "size": wording.size}
+        return templates.get_template(template).render(self.facts, **more)

@@ -121,4 +121,5 @@ class Optimization(Comparison):
     sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second
     specs: Account = field(default_factory=Account)
     copies: list[str] = field(default_factory=list)  # optimized modules, which the optimized script loads
+    html: str | None = None  # the report as one page, with --html
     claude: Consultation | None = None  # with --claude

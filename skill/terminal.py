@@ -39,11 +39,8 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 def show_comparison(result: Comparison) -> None:
     console = _console()
     console.print(wording.headline(result), style="bold")
-    if result.reason:
-        console.print(result.reason)
-    if verified := result.verification:
-        for sentence in filter(None, [*verified.approximations, verified.caveat]):
-            console.print(f"{sentence}.")
+    for sentence in wording.cautions(result):
+        console.print(sentence)
     if result.measurement:
         console.print(_table(("", "Before", "After", "Gain (98% interval)"), wording.rows(result.measurement)))
         if sentence := wording.break_even(result.measurement):
@@ -58,7 +55,7 @@ def show_comparison(result: Comparison) -> None:
             console.print(str(result.claude))
         for sentence in [*xla.summary(result.xla), *result.specs.remarks]:
             console.print(sentence)
-        written = [result.optimized, *result.copies, result.report, result.specs.saved_to]
+        written = [result.optimized, *result.copies, result.report, result.html, result.specs.saved_to]
         console.print("Wrote " + " and ".join(filter(None, written)))
 
 

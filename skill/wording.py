@@ -1,6 +1,7 @@
 """Figures and verdicts in words, alike in the report and on the terminal."""
 
 from ..probes.timing import Measurement, Timing
+from ..probes.verification import Verification
 from .claude.records import PROPOSER
 from .results import Attempt, Comparison, Hypothesis, Optimization, SizeCheck
 
@@ -49,6 +50,32 @@ def size_rows(checks: list[SizeCheck]) -> list[tuple[str, str, str, str]]:
         return "same results" if x.verified else "a second tree agrees" if x.second_tree else "runs to its end"
 
     return [(x.setting, cost(x.before), cost(x.after), checked(x)) for x in checks]
+
+
+def check_rows(verified: Verification) -> list[tuple[str, int, str, int]]:
+    """What was compared, its numbers, their largest difference, and how many are sensitive."""
+    checks = (check for check in verified.functions + verified.outputs if check.numbers)
+    return [(x.name, x.numbers, f"{x.largest_difference:.0e}", x.sensitive) for x in checks]
+
+
+def cautions(result: Comparison) -> list[str]:
+    """What the headline must not be read without."""
+    loosely = [*result.verification.approximations, result.verification.caveat] if result.verification else []
+    return [result.reason] * bool(result.reason) + [f"{sentence}." for sentence in loosely if sentence]
+
+
+def method(result: Optimization) -> str:
+    before, after = result.measurement.runs if result.measurement else (0, 0)
+    if result.confirmed:
+        version = "the very file delivered"
+    elif result.sizes:
+        version = f"the optimized script, both at {result.sizes[1].setting}"
+    else:
+        version = "the best version during the search; no last confirmation was made"
+    return (
+        "Staging is path search, tracing, lowering and compiling. The whole run includes imports. "
+        f"The figures come from cold runs, {before} of the original and {after} of {version}."
+    )
 
 
 def credit(hypothesis: Hypothesis) -> str:

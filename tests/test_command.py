@@ -43,11 +43,12 @@ def run(folder, *words):
 def test_the_main_job(tmp_path):
     content = SLOW.replace("STEPS", "100_000").replace("\n", "\r\n").encode("utf-8-sig")
     (tmp_path / "my run.py").write_bytes(content)
-    code, result, _ = run(tmp_path, "my run.py", "--only", "jit", "--budget", "200")
+    code, result, _ = run(tmp_path, "my run.py", "--only", "jit", "--budget", "200", "--html")
     assert (code, result["verdict"], result["faster"], result["confirmed"]) == (0, "equal", True, True)
     assert result["projected"]
     assert [attempt["outcome"] for attempt in result["attempts"]] == ["kept"]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["my run.py", "my run_optimized.py", "my run_report.md"]
+    assert sorted(x.name[6:] for x in tmp_path.iterdir()) == [".py", "_optimized.py", "_report.html", "_report.md"]
+    assert "répété &lt;b&gt;" in (tmp_path / result["html"]).read_text()
     assert (tmp_path / "my run.py").read_bytes() == content
     optimized = (tmp_path / "my run_optimized.py").read_bytes()
     assert optimized.startswith(content[:22])
