@@ -13,8 +13,8 @@ from .network import Network, Tree
 # Inverse temperatures. A run starts from one of the first: a hot start forgets more of its tree.
 HOTTEST = (2.0, 3.0, 4.0, 6.0, 10.0)
 COLDEST = 30.0
-# Steps below this share of the whole work are left alone, unless they feed a dearer one.
-LEAST_SHARE = 1e-4
+# A run leaves alone the steps below one of these shares of the whole work, unless they feed a dearer one.
+LEAST_SHARES = (1e-4, 1e-7)
 # Costs are floats here, and stop growing before they overflow.
 _HIGHEST_LOG = 600.0
 
@@ -88,10 +88,10 @@ def annealed(
 ) -> Tree:
     """The best tree on the way from the inverse temperature `hottest` to cold. The slices stay."""
     started, state = time.perf_counter(), _Rotations(network, tree, write_weight, max_elements)
-    least, best = sum(state.works), list(state.children)
+    least, best, share = sum(state.works), list(state.children), random.choice(LEAST_SHARES)
     while (progress := (time.perf_counter() - started) / seconds) < 1:
         whole = sum(state.works)
-        nodes = state.dear(LEAST_SHARE * whole)
+        nodes = state.dear(share * whole)
         for _ in range(10):
             state.sweep(nodes, hottest * (COLDEST / hottest) ** progress)
         if (whole := sum(state.works)) < least:

@@ -21,6 +21,10 @@ _TASK_SHARE = 1 / 6
 _USEFUL_SECONDS_PER_TENSOR = 0.001
 # Of the time left, since no library keeps its time exactly and a late result is lost.
 _LAST_TASK_SHARE = 0.5
+# On a hard network no number of short runs makes up for a slow cooling. One run gets this share of the time left,
+# once so many tasks have shown how much search can pay.
+_LONG_RUN_SHARE = 0.75
+_LONG_RUN_AFTER = 3
 # One trial of KaHyPar cannot be cut short, and takes up to about this long.
 _KAHYPAR_SECONDS_PER_TENSOR = 0.01
 
@@ -33,6 +37,7 @@ class Schedule:
         self.found: list[Found] = []
         self.methods = [x for x in _METHODS if x[0].replace("hybrid", "omeco") not in missing]
         self.untried = list(self.methods)
+        self.long_run_is_due = "omeco" not in missing
         self.started_from: list[Found] = []
         self.turns = itertools.cycle(["new", "new", "unannealed", "best", "best"])
         self.weights = itertools.cycle(_ANNEALING_WEIGHTS)
@@ -48,6 +53,10 @@ class Schedule:
         return random.choice(sorted({x for x, work in works if work <= _HOPELESS * least}) or methods)
 
     def next_task(self, elapsed: float, left: float) -> Task:
+        if self.long_run_is_due and len(self.found) > _LONG_RUN_AFTER:
+            self.long_run_is_due = False
+            # OMECO's slicer takes as long again.
+            return Task(self.problem, "omeco", 0, _LONG_RUN_SHARE * left / (1 + bool(self.problem.max_elements)))
         useful = min(_USEFUL_SECONDS_PER_TENSOR * len(self.problem.network.inputs), _TASK_SHARE * left / 2)
         seconds = max(SHORTEST_TASK_SECONDS, min(max(useful, _TASK_SHARE * elapsed), _LAST_TASK_SHARE * left))
         turn = next(self.turns) if left > elapsed / 2 else "best"

@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from collections.abc import Iterator
 
 from .costs import elements
 from .network import Network, Tree
@@ -10,8 +11,8 @@ from .network import Network, Tree
 _MODES = 2
 
 
-def _positions(network: Network) -> list[float]:
-    """Along a random mix of the graph's slowest modes. The slowest, which follows its longest extent, counts most."""
+def _positions(network: Network) -> Iterator[list[float]]:
+    """Each time along another mix of the graph's slowest modes. That of its longest extent counts most."""
     import numpy as np
     from scipy import sparse
     from scipy.sparse import csgraph, linalg
@@ -22,17 +23,24 @@ def _positions(network: Network) -> list[float]:
     parts = csgraph.connected_components(links)[1]
     (main,) = np.nonzero(parts == np.bincount(parts).argmax())
     positions = parts - float(len(parts))  # the other parts come first, one by one
-    if len(main) > _MODES + 1:
-        rates, modes = linalg.eigsh(csgraph.laplacian(links[main][:, main]).tocsc(), k=_MODES + 1, sigma=-1e-6)
+    while len(main) <= _MODES + 1:
+        yield list(positions)
+    rates, modes = linalg.eigsh(csgraph.laplacian(links[main][:, main]).tocsc(), k=_MODES + 1, sigma=-1e-6)
+    while True:
         mix = np.array([random.gauss(0, 1) for _ in range(_MODES)]) / np.maximum(rates[1:], 1e-12) ** 2
         positions[main] = modes[:, 1:] @ mix / np.abs(mix).sum()
-    return list(positions)
+        yield list(positions)
 
 
-def swept(network: Network) -> Tree:
+def sweeps(network: Network) -> Iterator[Tree]:
+    """Without end."""
+    return (_swept(network, positions) for positions in _positions(network))
+
+
+def _swept(network: Network, positions: list[float]) -> Tree:
     """One tensor absorbs the others in the order of their positions, and at once any that does not enlarge it."""
     terms = [set(term) for term in network.inputs]
-    order = sorted(range(len(terms)), key=_positions(network).__getitem__)
+    order = sorted(range(len(terms)), key=positions.__getitem__)
     holders: dict[int, list[int]] = {}
     for number in reversed(order):
         for index in terms[number]:

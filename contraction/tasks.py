@@ -11,11 +11,11 @@ from .annealing import HOTTEST, annealed
 from .costs import WRITE_WEIGHT, Cost, cost_of, elements
 from .network import Network, Tree
 from .slicing import sliced
-from .sweep import swept
+from .sweep import sweeps
 from .with_omeco import Annealed
 
-# Tensors that one of OMECO's sweeps passes in a second.
-_ANNEALED_PER_SECOND = 1.5e6
+# A first run of OMECO finds its pace on this machine, by passing about so many tensors.
+_PACING_TENSORS = 100_000
 _MOST_TAKEN_BACK = 3
 
 Slicer = Callable[[Tree, int], Tree]
@@ -92,6 +92,17 @@ def _refined(task: Task, start: Found) -> Found:
     return finished(problem, task.method, weight, tree, seconds, "built-in", functools.partial(sliced, network))
 
 
+@functools.lru_cache(maxsize=1)
+def _passes_per_second(network: Network) -> float:
+    """By the difference of two runs, since each also builds a first tree."""
+    passes, times = max(2, _PACING_TENSORS // len(network.inputs)), []
+    for count in (2, 2, 2 + passes):  # the first loads the library
+        started = time.perf_counter()
+        Annealed(network, count, WRITE_WEIGHT)
+        times.append(time.perf_counter() - started)
+    return passes / max(times[2] - times[1], times[2] / 2)
+
+
 def perform(task: Task) -> Found:
     if task.start:
         return _refined(task, task.start)
@@ -109,18 +120,17 @@ def perform(task: Task) -> Found:
         )
 
     if task.method == "sweep":
-        trees = [swept(network)]
-        while time.perf_counter() - started < task.seconds / 2:
-            trees.append(swept(network))
-        return done(
-            min(trees, key=lambda tree: cost_of(network, tree).work), "built-in", functools.partial(sliced, network)
-        )
+        works = {}
+        for tree in sweeps(network):
+            works[tree] = cost_of(network, tree).work
+            if time.perf_counter() - started > task.seconds:
+                return done(min(works, key=works.__getitem__), "built-in", functools.partial(sliced, network))
     if task.method in ("omeco", "hybrid"):
-        sweeps = int(task.seconds * _ANNEALED_PER_SECOND / len(network.inputs))
-        run = Annealed(network, sweeps, weight, problem.max_elements)
+        passes = int(task.seconds * _passes_per_second(network))
+        run = Annealed(network, passes, weight, problem.max_elements)
         if task.method == "omeco":
             # OMECO's slicer falls short where it has picked an index of the output.
-            return done(run.tree, "omeco", lambda _, target: sliced(network, run.sliced(target, sweeps // 20), target))
+            return done(run.tree, "omeco", lambda _, target: sliced(network, run.sliced(target, passes // 20), target))
         tree = run.tree
     else:
         tree = with_cotengra.tuned(network, task.method, task.seconds, weight)

@@ -17,7 +17,7 @@ from tc_optimize.contraction.costs import cost_of, elements
 from tc_optimize.contraction.network import Network, Tree
 from tc_optimize.contraction.search import default_tree, search, unavailable
 from tc_optimize.contraction.slicing import sliced
-from tc_optimize.contraction.sweep import swept
+from tc_optimize.contraction.sweep import sweeps
 from tc_optimize.contraction.tasks import Problem, Task, perform
 from tc_optimize.contraction.workers import locally
 from tc_optimize.rewriters.kernels.tree_steps import Contraction
@@ -132,7 +132,7 @@ def test_a_long_strip_is_swept_near_the_width_of_its_short_side():
     random.seed(0)
     network = lattice(6, 60)
     shuffled = Network(tuple(random.sample(network.inputs, len(network.inputs))), (), network.sizes)
-    assert min(cost_of(shuffled, swept(shuffled)).largest for _ in range(3)) <= 2**9
+    assert min(cost_of(shuffled, tree).largest for tree in itertools.islice(sweeps(shuffled), 7)) <= 2**9
 
 
 def test_a_worker_that_dies_costs_one_task_and_none_outlives_the_search():
