@@ -1,7 +1,7 @@
 """TensorCircuit is imported without SymPy, NetworkX and scipy.stats, which load when it first uses them.
 
 They take about half of its import, and most scripts never reach them. That matters only once a
-script is short, so this is tried last, and only if the script already carries kernels or no other
+script is short, so this is tried last, and only if another change has been kept or no other
 rule is chosen.
 """
 

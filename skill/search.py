@@ -120,10 +120,10 @@ class Search:
                 self.agenda.follow(lead, self.best, self.judge.sketch(lead.proposal.candidate, self.best))
 
     def _shorten_imports(self) -> None:
-        """After the challenge, whose rival would lack it. Seconds alone are not worth a folder of kernels."""
+        """After the challenge, whose rival would lack it. Alone, it is not worth a second script."""
         rules = [rule for rule in self.agenda.rules if rule.saves_imports]
         is_wished = any(wish.name.partition(":")[0] == rule.name for wish in self.tuning.wishes for rule in rules)
-        if self.best.candidate.files or rules == self.agenda.rules or is_wished:
+        if self.kept or rules == self.agenda.rules or is_wished:
             with self._counting_imports():
                 if lead := self.agenda_of(rules).next(self.best):
                     self.attempt(lead)

@@ -30,7 +30,7 @@ def winners_to_replay(agenda: Agenda, original: Version) -> list[Step]:
     newer = [wish for wish in tuning.wishes if not any(map(wish.covers, winners))]
     if any(wish.covers(lead.steps[0]) for wish in newer for lead in agenda.leads(original)):
         return []
-    # Whether shorter imports are worth their kernel depends on what else is kept now.
+    # Whether shorter imports are worth their kernel depends on what time is left now.
     return [step for step in winners if not rules[step.rule].saves_imports]
 
 

@@ -143,7 +143,7 @@ JIT, IMPORTS = "\"jit @ '60 s'\"", '"late_imports @ import tensorcircuit"'
     [
         (f"winners = [{JIT}, {IMPORTS}]", True, ["jit", "late_imports"], 1),
         (f"winners = [{IMPORTS}]", True, ["late_imports"], 1),
-        (f"winners = [{JIT}, {IMPORTS}]", False, ["jit"], 1),
+        (f"winners = [{JIT}, {IMPORTS}]", False, ["jit", "late_imports"], 2),
         ("pin = ['late_imports']", False, ["jit", "late_imports"], 2),
     ],
 )
