@@ -15,7 +15,7 @@ from .evidence import Evidence
 from .patch import Declined, Patch
 from .program import Program, is_call_of, position, walk
 from .rule import Proposal, Rule
-from .source import Edit
+from .scan_body import ScanBody
 from .variables import Variable
 
 # The state is dense. Wider circuits are contracted as networks, and never held as a state.
@@ -58,57 +58,6 @@ def _scanned(patch: Patch, head: ast.expr, facts: LoopFacts) -> str:
     if kind.name not in ("array", "numpy", "sequence"):
         raise Declined(f"{dotted(head)} is no array to scan over")
     return patch.source.code(head) if kind.name == "array" else f"{jnp}.asarray({patch.source.code(head)})"
-
-
-def _traced_in(loop: ast.For, evidence: Evidence, carried: list[Variable]) -> set[Variable]:
-    """The variables that will hold tracers in the scan's body."""
-    variables = evidence.variables
-    traced = variables.written_by([loop.target]).union(carried)
-    for statement in walk(loop.body, ast.stmt):
-        if isinstance(statement, ast.Assign | ast.AugAssign) and traced & set(variables.read_by([statement.value])):
-            traced |= variables.written_by([statement])
-    return traced
-
-
-def _slice_length(low: ast.expr, high: ast.expr) -> ast.expr | None:
-    """`k` of `a : a + k` or of `i * k : (i + 1) * k`."""
-    if not isinstance(high, ast.BinOp):
-        return None
-    start = ast.unparse(low)
-    for one, other in ((high.left, high.right), (high.right, high.left)):
-        if isinstance(high.op, ast.Add) and ast.unparse(one) == start:
-            return other
-        if isinstance(high.op, ast.Mult) and isinstance(one, ast.BinOp) and ast.unparse(one).endswith(" + 1"):
-            products = (ast.BinOp(one.left, ast.Mult(), other), ast.BinOp(other, ast.Mult(), one.left))
-            if start in map(ast.unparse, products):
-                return other
-    return None
-
-
-def _indexing(patch: Patch, loop: ast.For, facts: LoopFacts, evidence: Evidence, traced: set[Variable]) -> list[Edit]:
-    """Edits that let the body index with tracers."""
-    source, edits = patch.source, []
-
-    def is_traced(node: ast.AST | None) -> bool:
-        return node is not None and bool(traced & set(evidence.variables.read_by([node])))
-
-    for node in walk(loop.body, ast.AST):
-        if is_traced(getattr(node, "test", None)) or (is_call_of(node, "range") and is_traced(node)):
-            raise Declined(f"line {position(node)[0]} depends on the number of the layer")
-        if not isinstance(node, ast.Subscript) or not is_traced(node.slice):
-            continue
-        if isinstance(node.slice, ast.Slice):
-            low, high = node.slice.lower, node.slice.upper
-            length = _slice_length(low, high) if low and high and not node.slice.step else None
-            if low is None or length is None or is_traced(length):
-                raise Declined(f"the slice at line {node.lineno} has no fixed length")
-            parts = ", ".join(map(source.code, (node.value, low, length)))
-            edits.append(source.replacing(node, f"{patch.module('jax')}.lax.dynamic_slice_in_dim({parts})"))
-        elif facts.variables.get(dotted(node.value) or "", Kind("array")).name in ("numpy", "sequence", "tree"):
-            edits.append(
-                source.replacing(node.value, f"{patch.module('jax.numpy')}.asarray({source.code(node.value)})")
-            )
-    return edits
 
 
 def _carried(loop: ast.For, evidence: Evidence, facts: LoopFacts, circuit: str) -> list[Variable]:
@@ -179,7 +128,7 @@ def _scan(
     variant: str,
 ) -> str:
     source, jax, tc = patch.source, patch.module("jax"), patch.module("tensorcircuit")
-    edits = _indexing(patch, loop, facts, evidence, _traced_in(loop, evidence, carried))
+    edits = ScanBody(loop, evidence, carried).indexing(patch, facts)
     name, state, width = patch.fresh("apply_layer"), patch.fresh("psi"), patch.fresh("qubits")
     counters = "".join(f", {variable.name}" for variable in carried)
     carry, start = (f"({text}{counters})" if carried else text for text in (state, f"{circuit}.state()"))

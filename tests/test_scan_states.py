@@ -1,0 +1,129 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from study import Study
+
+from tc_optimize.rewriters import scan_states
+from tc_optimize.rewriters.kernels.scanned_trips import scan_trips
+
+SOURCE = """
+def turned(state, qubit, angle):
+    c = tc.Circuit(2, inputs=state)
+    c.rx(qubit, theta=angle)
+    c.cnot(0, 1)
+    return c.state()
+
+
+def from_none(p):
+    state = None
+    for t in range(6):
+        c = tc.Circuit(2) if state is None else tc.Circuit(2, inputs=state)
+        c.ry(0, theta=p[t])
+        state = c.state()
+    return state
+
+
+def alternating(p):
+    state, seen = tc.Circuit(2).state(), [p[0]]
+    for t in range(1, 8):
+        state = turned(state, (t + 1) % 2, p[t - 1] * t)
+        seen.append(state[0].real)
+    return jnp.stack(seen)
+
+
+def summing(p):
+    state, total = tc.Circuit(2).state(), 0.0
+    for angle in p:
+        state = turned(state, 0, angle)
+        weight = abs(state[0])
+        total += weight
+    return total + weight
+
+
+def one_circuit(p):
+    c = tc.Circuit(2)
+    for t in range(6):
+        c.rx(0, theta=p[t])
+    return c.state()
+
+
+def looking_back(p):
+    states = [tc.Circuit(2).state()]
+    for t in range(6):
+        states.append(turned(states[-1], 0, p[t]))
+    return states[-1]
+
+
+def branching(p):
+    state = tc.Circuit(2).state()
+    for t in range(6):
+        state = turned(state, 0, p[t] if t < 3 else 0.1)
+    return state
+
+
+def closing_over(p):
+    state, angle = tc.Circuit(2).state(), lambda: p[t]
+    for t in range(6):
+        state = turned(state, 0, angle())
+    return state
+
+
+def reading_its_item(p):
+    state = tc.Circuit(2).state()
+    for t in range(6):
+        state = turned(state, 0, p[t])
+    return state * t
+
+
+for evolve in (from_none, alternating, summing):
+    print(*jax.jit(jax.value_and_grad(lambda p: jnp.cumsum(evolve(p).real).sum()))(jnp.linspace(0.1, 1.0, 7)))
+for evolve in (one_circuit, looking_back, branching, closing_over, reading_its_item):
+    jax.make_jaxpr(evolve)(jnp.ones(6))
+"""
+
+HITS = {
+    "from_none": "state = scan_trips(one_trip, state, range(6), 1)",
+    "alternating": "turned(state, (phase + 1) % 2, p[t - 1] * t)",
+    "summing": "(state, total, weight) = scan_trips(one_trip, (state, total, None), p, 1)",
+}
+MISSES = {
+    "one_circuit": "",
+    "looking_back": "also changes states",
+    "branching": "depends on the number",
+    "closing_over": "also changes t",
+    "reading_its_item": "read after it",
+}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return Study(tmp_path_factory.mktemp("scan"), scan_states.RULE, SOURCE)
+
+
+@pytest.mark.parametrize("case", HITS)
+def test_rewrites(study, case):
+    assert HITS[case] in study.after(case)
+
+
+@pytest.mark.parametrize("case", MISSES)
+def test_leaves_alone(study, case):
+    assert not study.proposals(case)
+    assert MISSES[case] in study.reasons(case)
+
+
+def test_numbers_stay(study):
+    study.assert_same_numbers(HITS)
+
+
+@pytest.mark.parametrize("items", [range(0), range(1), range(7), range(20, 3, -2)])
+@pytest.mark.parametrize("start", [None, 2.0])
+def test_any_range_gives_what_the_loop_would(items, start):
+    def trip(carry, item, phase, seen):
+        seen += [item] * phase
+        return jnp.sin((0.0 if carry is None else carry) + item * phase)
+
+    expected, theirs, ours = start, [], []
+    for item in items:
+        expected = trip(expected, item, item % 3, theirs)
+    assert scan_trips(trip, start, items, 3, ours) == (expected and pytest.approx(float(expected), abs=1e-4))
+    np.testing.assert_array_equal(ours, theirs)
