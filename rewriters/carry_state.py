@@ -54,12 +54,13 @@ def find(program: Program) -> list[ast.Call]:
 
 
 def _built_twice(variables: Variables) -> list[list[ast.Call]]:
-    """Calls that are spelled alike, and lead to a circuit."""
+    """Calls that are spelled alike, read the same variables, and lead to a circuit."""
     alike = defaultdict(list)
     for call in variables.program.own(ast.Call):
         alike[ast.unparse(call)].append(call)
     twice = [calls for calls in alike.values() if calls[1:] and _builds(variables, calls[0].func)]
-    return [calls for calls in twice if _is_repeatable(variables, calls[0])]
+    same = [calls for calls in twice if len({frozenset(variables.captured_by([call])) for call in calls}) == 1]
+    return [calls for calls in same if _is_repeatable(variables, calls[0])]
 
 
 def _is_repeatable(variables: Variables, code: ast.AST) -> bool:

@@ -114,7 +114,9 @@ def rewrite(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
     if any(map(_has_complex_angle, evidence.record.calls)):
         raise Declined("the observables are local, but an angle is complex, so its gate may not be unitary")
     builders = [facts for facts in drop_in.circuit_calls(evidence) if facts.gates]
-    cost = evidence.cost_behind(measured + builders)
+    cost, local = evidence.cost_behind(measured + builders), evidence.cost_behind(measured)
+    # Circuits that are mostly read in another way gain no more than the compiler gives them.
+    cost = cost if local.staging + local.steady > (cost.staging + cost.steady) / 2 else local
     if drop_in.can_record(evidence) and cone + SPREAD <= MOST_QUBITS:
         comment = "# Each observable is measured on the qubits of its light cone alone."
         patch = drop_in.switched(evidence, "cone", "ConeCircuit", comment)

@@ -26,6 +26,8 @@ SHARES = 0.6, 0.75
 # From this width on, the largest tensor outweighs the imports, and a tree saves this share of the peak memory.
 HEAVY_WIDTH = 24
 MEMORY_SHARE = 0.8
+# Up to this width, every order of contraction is cheap.
+NARROW_WIDTH = 14
 
 _IMPORTS = ast.Import | ast.ImportFrom
 
@@ -53,10 +55,11 @@ def start_of_work(place: ast.stmt, evidence: Evidence) -> ast.stmt:
 def stake_of(evidence: Evidence) -> Stake:
     """A narrow circuit's state is the compiler's, so a tree for it is tried only where a spec asks for it."""
     record = evidence.record
-    if not record.contractions.width and record.circuits.qubits <= MOST_QUBITS:
+    width, qubits = record.contractions.width, record.circuits.qubits
+    if max(width, qubits) <= NARROW_WIDTH or (not width and qubits <= MOST_QUBITS):
         return Stake()
     stake = evidence.cost_behind(record.calls).times(*SHARES)
-    return dataclasses.replace(stake, memory=MEMORY_SHARE * (record.contractions.width >= HEAVY_WIDTH))
+    return dataclasses.replace(stake, memory=MEMORY_SHARE * (width >= HEAVY_WIDTH))
 
 
 def _sequence_behind(program: Program, label: ast.expr, call: ast.Call) -> tuple[ast.AST, ast.expr] | None:

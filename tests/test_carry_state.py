@@ -44,6 +44,7 @@ REPEATING = {
 NOT_REPEATING = {
     "a sweep": "for angle in (0.1, 0.2, 0.3, 0.4): z(evolved(5, angle))",
     "read once": "c = evolved(0)\nfor _ in range(8): step(c)\nz(c)",
+    "another variable": "def f(a): z(evolved(5, a))\ndef g(a): z(evolved(5, a))\nf(0.1), g(0.2)",
     "another value": "angle = 0.2\nz(evolved(5, angle))\nangle = 0.4\nz(evolved(5, angle))",
 }
 

@@ -29,7 +29,7 @@ def magnetisation(theta):  # répété <b>|```
 
 total = 0.0
 for step in range(STEPS):
-    total += float(magnetisation(0.001 * step))
+    total += float(magnetisation(0.001 * step))  # répété <b>
 print(total)
 """
 COMMAND = [sys.executable, "-m", "tc_optimize"]

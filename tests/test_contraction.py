@@ -91,6 +91,7 @@ def test_the_table_has_each_method_that_is_installed_and_the_best_first(monkeypa
     missing = missing | unavailable()
     monkeypatch.setattr(searching, "unavailable", lambda: missing)
     monkeypatch.setattr("tc_optimize.contraction.schedule._TASK_SHARE", 0)
+    monkeypatch.setattr("tc_optimize.contraction.schedule._LONG_RUN_SHARE", 0)
     rows = search(network := lattice(5, 6), 1000, max_elements=2**4, spread=in_process)
     methods = {"default", "sweep", "greedy", "kahypar", "omeco", "hybrid"} - {*missing, "hybrid" * ("omeco" in missing)}
     assert {row.method.removesuffix(" + annealing") for row in rows} == methods

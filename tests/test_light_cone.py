@@ -63,3 +63,22 @@ def test_near_misses(tmp_path, changes, expected):
 
 def test_complex_angles_are_declined(tmp_path):
     assert "may not be unitary" in studied(tmp_path, angle="tc.num_to_tensor(0.3)").reasons("local")
+
+
+def test_a_last_look_at_circuits_that_are_read_whole_leaves_them_to_the_compiler(tmp_path):
+    source = """
+    def built(angle):
+        c = tc.Circuit(14)
+        c.rx(range(14), theta=angle)
+        return c
+
+    def whole(angle):
+        return abs(built(angle).state()[0])
+
+    print(sum(whole(0.1 * k) for k in range(100)))
+    print(built(0.3).expectation_ps(z=[0]))
+    """
+    study = Study(tmp_path, light_cone.RULE, source, NUMPY)
+    (compiled,) = study.under(compiler.RULE).found
+    assert study.found
+    assert all(x.stake.steady < compiled.stake.steady for x in study.found)
