@@ -1,4 +1,4 @@
-"""TensorCircuit is imported without SciPy, SymPy, NetworkX, optax and its cloud client, which load when it first uses them.
+"""TensorCircuit is imported without SciPy, SymPy, NetworkX, optax and its cloud client, until it uses them.
 
 On another back end, JAX waits too. They take most of its import, and most scripts never reach them.
 That matters only once a script is short, so this is tried last.
