@@ -20,6 +20,8 @@ from .specs import Decision, Tuning, Wish
 LEAST_SHARE = 0.12
 # Nobody waits for a trial in order to save less.
 LEAST_SECONDS = 0.7
+# Changes that are judged together need only this part of those two.
+SMALL_SCALE = 0.35
 # One that lost on time is tried again once its share of what is left has grown this much.
 RETRY_GROWTH = 1.6
 MOST_FOLLOWERS = 2
@@ -31,7 +33,7 @@ class Lead:
     proposal: Proposal
     share: float  # of the objective, that it might save
     bundled: tuple[Step, ...] = ()  # if it is more than one
-    together: bool = False  # it was measured only with the other saved winners
+    together: bool = False  # it was measured only with other changes
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -80,8 +82,10 @@ class Agenda:
         self.rules = rules
         self.goal_for = goal_for
         self.tuning = tuning
+        self.scale = 1.0  # of the least that must be at stake
         self.met: list[Decision] = []  # pins whose change has been kept
         self.settled: dict[tuple[str, str, str], tuple[Outcome, float]] = {}
+        self.near_misses: set[tuple[str, str, str]] = set()
         self.surveys: dict[Candidate, list[Lead]] = {}
 
     def leads(self, version: Version) -> list[Lead]:
@@ -106,14 +110,24 @@ class Agenda:
         decision = self.wish_for(lead).decision
         return decision if decision and decision.action == "pin" else None
 
+    def for_small_changes(self) -> "Agenda":
+        """Of the changes that have too little at stake for an attempt of their own, or narrowly lost theirs."""
+        small = Agenda([rule for rule in self.rules if not rule.least_advantage], self.goal_for, self.tuning)
+        small.met, small.scale = list(self.met), SMALL_SCALE
+        small.settled = {key: ending for key, ending in self.settled.items() if key not in self.near_misses}
+        return small
+
     def next(self, best: Version) -> Lead | None:
+        return next(iter(self.open_leads(best)), None)
+
+    def open_leads(self, best: Version) -> list[Lead]:
         leads = sorted([*self.leads(best), *self._bundles(best)], key=lambda x: (self.wish_for(x).rank, _priority(x)))
         goal = self.goal_for(best)
         # Even a spec's wish for shorter imports waits until they count.
         leads = [lead for lead in leads if goal.with_imports or not lead.rule.saves_imports]
         least = LEAST_SECONDS / goal.cost(Timing.of(best.trial)) if goal.objective == "total" else 0.0
-        worthy = (lead for lead in leads if lead.share >= max(LEAST_SHARE, least) or self.wish_for(lead).is_firm)
-        return next(filter(self._is_open, worthy), None)
+        least = self.scale * max(LEAST_SHARE, least)
+        return [lead for lead in leads if (lead.share >= least or self.wish_for(lead).is_firm) and self._is_open(lead)]
 
     def follow(self, lead: Lead, best: Version, stepping_stone: Version) -> None:
         """Offer a change that lost alone again, each time with one that applies only after it."""

@@ -12,15 +12,27 @@ from ..probes.errors import BudgetSpent
 from ..probes.timing import Goal, Measurement, Unfinished
 from ..probes.trials import Runner
 from ..rewriters.rule import Rule
+from . import isolation
 from .agenda import Agenda, Lead, hypothesis_of
+from .challenge import challenge
 from .delivery import finished_script
 from .judge import Judge, Ruling, Version
 from .kept_runs import Outdated
 from .results import Attempt, Hypothesis, Rival, saved_seconds
-from .scout import scouted
+from .scout import Chain, scouted
 from .spec_names import Step
 from .specs import Tuning
 from .wishes import adapted, chain_of_winners, rule_on_pinned, winners_to_replay
+from .wording import time_left
+
+# A change that was this much ahead in its runs, and could not be proven, may be proven together with others.
+NEAR_MISS = 1.06
+# Small changes are sought only while a run takes less than this share of the budget.
+POLISH_RUN_SHARE = 1 / 20
+# Shorter imports are worth a second script of their own only if they could save this share of the run.
+IMPORTS_ALONE_SHARE = 0.2
+# An attempt lasts about this many runs of the best version.
+RUNS_PER_ATTEMPT = 4
 
 # Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
 Proposer = Callable[["Search"], None]
@@ -61,14 +73,15 @@ class Search:
             try:
                 self._replay()
                 if not self.is_repeat:
-                    self._climb()
-                    self._challenge()
+                    self.climb()
+                    self.rival = challenge(self)
+                    self._polish()
                     self._shorten_imports()
                 if proposer:
                     proposer(self)
                 self._approximate(allowed)
                 if isolate:
-                    self._isolate()
+                    isolation.isolate(self)
             except BudgetSpent:
                 self.note = "The budget ended before every hypothesis was tried. Raise --budget for more."
             if self.kept:
@@ -86,47 +99,71 @@ class Search:
         self.steps[hypothesis] = lead.steps
         return hypothesis
 
+    def _announce(self, message: str) -> None:
+        """With the time that the open hypotheses and the confirmation should take."""
+        attempts = 2 + len(self.agenda.open_leads(self.best))
+        seconds = attempts * RUNS_PER_ATTEMPT * self.best.trial.seconds + self.original.trial.seconds
+        self.say(f"{message} ({time_left(min(seconds, self.runner.budget - self.runner.elapsed))})")
+
     def _replay(self) -> None:
         """All saved winners in one attempt. If that fails, the climb tries them one by one."""
         steps = winners_to_replay(self.agenda, self.original)
         if chain := chain_of_winners(self.judge, self.agenda, steps):
             with self._counting_imports(all(lead.rule.saves_imports for _, lead in chain)):
-                self._attempt_together(*zip(*chain, strict=True))
+                self.attempt_together(chain, "all saved winners")
+            self.replayed = len(self.kept)
         if self.tuning.is_recalled and not self.kept:
             raise Outdated
         self.is_repeat = self.tuning.is_unchanged and sum(len(lead.steps) for lead, _ in self.kept) == len(steps)
 
-    def _attempt_together(self, parents: Sequence[Version], leads: Sequence[Lead]) -> None:
+    def attempt_together(self, chain: Chain, what: str) -> None:
+        """Judge several changes as one, and keep all or none."""
+        leads, start, count = [lead for _, lead in chain], len(self.attempts), len(self.kept)
         hypotheses = [self.hypothesis_of(lead, lead.proposal.parent) for lead in leads]
-        self.say(f"Trying the saved winners: {', '.join(step.label for lead in leads for step in lead.steps)}")
-        self.attempts = [Attempt(hypothesis, "interrupted", "the search ended first") for hypothesis in hypotheses]
+        self._announce(f"Trying {what}: {', '.join(step.label for lead in leads for step in lead.steps)}")
+        self.attempts += [Attempt(hypothesis, "interrupted", "the search ended first") for hypothesis in hypotheses]
         ruling, several = self.judge.rule_on(leads[-1].proposal.candidate, self.best), len(leads) > 1
-        reason = "all saved winners together, " * several + ruling.reason
-        self.attempts = [Attempt(hypothesis, ruling.outcome, reason) for hypothesis in hypotheses]
+        reason = f"{what} together, " * several + ruling.reason
+        self.attempts[start:] = [Attempt(hypothesis, ruling.outcome, reason) for hypothesis in hypotheses]
         self.attempts[-1] = dataclasses.replace(self.attempts[-1], measurement=ruling.measurement)
         self.say(f"  {ruling.outcome}: {ruling.reason}")
-        for lead in leads if ruling.version else []:
-            self.agenda.settle(lead, ruling.outcome)
-            self._keep(dataclasses.replace(lead, together=several), ruling)
-        self.replayed = len(self.kept)
-        self.parents = list(parents[: self.replayed])
+        if ruling.version:
+            for lead in leads:
+                self.agenda.settle(lead, ruling.outcome)
+                self._keep(dataclasses.replace(lead, together=several), ruling)
+            self.parents[count + 1 :] = [parent for parent, _ in chain[1:]]
 
-    def _climb(self) -> None:
+    def climb(self) -> None:
         while lead := self.agenda.next(self.best):
             is_alone = lead.proposal.parent == self.best.candidate
-            outcome = self.attempt(lead).outcome
-            self.agenda.settle(lead, outcome)
-            if outcome == "reverted" and lead.rule.followers and is_alone:
+            attempt = self.attempt(lead)
+            self.agenda.settle(lead, attempt.outcome)
+            if attempt.outcome == "reverted" and attempt.measurement and attempt.measurement.gain.estimate > NEAR_MISS:
+                self.agenda.near_misses.add(lead.key)
+            if attempt.outcome == "reverted" and lead.rule.followers and is_alone:
                 self.agenda.follow(lead, self.best, self.judge.sketch(lead.proposal.candidate, self.best))
 
+    def _polish(self) -> None:
+        """Changes that are too small to prove one by one are judged together."""
+        if self.judge.goal_for(self.best).objective != "total":
+            return
+        agenda = self.agenda.for_small_changes()
+        if self.best.trial.seconds < POLISH_RUN_SHARE * self.runner.budget and agenda.next(self.best):
+            self._announce("Looking for small changes")
+            # The best version's own run shared the machine with others.
+            start = self.judge.sketch(self.best.candidate, self.best)
+            chain = scouted(self.judge, start, agenda, NEAR_MISS) if start.trial.finished else []
+            if chain[1:] or any(lead.key not in self.agenda.near_misses for _, lead in chain):
+                self.attempt_together(chain, "the small changes")
+
     def _shorten_imports(self) -> None:
-        """After the challenge, whose rival would lack it. Alone, it is not worth a second script."""
+        """After the challenge, whose rival would lack it."""
         rules = [rule for rule in self.agenda.rules if rule.saves_imports]
         is_wished = any(wish.name.partition(":")[0] == rule.name for wish in self.tuning.wishes for rule in rules)
-        if self.kept or rules == self.agenda.rules or is_wished:
-            with self._counting_imports():
-                if lead := self.agenda_of(rules).next(self.best):
-                    self.attempt(lead)
+        with self._counting_imports():
+            lead = self.agenda_of(rules).next(self.best)
+            if lead and (self.kept or rules == self.agenda.rules or is_wished or lead.share >= IMPORTS_ALONE_SHARE):
+                self.attempt(lead)
 
     @contextlib.contextmanager
     def _counting_imports(self, counting: bool = True) -> Iterator[None]:
@@ -146,46 +183,10 @@ class Search:
             if lead := agenda.next(self.best):
                 self.attempt(lead, withhold=kind not in allowed)
 
-    def _challenge(self) -> None:
-        """A change that has a price stays only if it is well ahead of the best version without it."""
-        # Nothing that a spec has pinned or saved is taken back.
-        own = [(at, lead) for at, (lead, _) in enumerate(self.kept) if not self.tuning.pins(lead.steps)]
-        priced = [(at, lead.rule) for at, lead in own if lead.rule.least_advantage and at >= self.replayed]
-        for at, rule in priced[:1]:
-            self.say(f"Looking for the best version without {rule.name}")
-            others = [other for other in self.agenda.rules if other is not rule]
-            candidate, changes = scouted(self.judge, self.parents[at], others, self.tuning)
-            measured = self.judge.stopwatch.try_compare(candidate, self.best.candidate, self.goal)
-            if measured is None:
-                return
-            self.rival = Rival(rule.name, changes, measured)
-            # The price is a folder of kernels, which a rival that carries some has paid too.
-            is_paid = any(name.endswith(".py") for name in candidate.files) and measured.gain.is_gain
-            if measured.gain.estimate < (rule.least_advantage or 1) and not is_paid:
-                self._go_back(at, others, f"only {measured.gain} ahead of the best version without {rule.name}")
-
-    def _go_back(self, at: int, rules: Sequence[Rule], reason: str) -> None:
-        """Search again from before a kept change. If that ends well behind after all, the change stays."""
-        self.say(f"  {reason}")
-        withdrawn = [index for index, attempt in enumerate(self.attempts) if attempt.outcome == "kept"][at:]
-        before, count = (self.best, self.kept, self.parents), len(self.attempts)
-        least = self.kept[at][0].rule.least_advantage or 1
-        self.best, self.kept, self.parents = self.parents[at], self.kept[:at], self.parents[:at]
-        self.agenda = self.agenda_of(rules)
-        try:
-            self._climb()
-        finally:
-            pools = (self.judge.stopwatch.pool(version.candidate) for version in (self.best, before[0]))
-            if self.goal.ratio(next(pools), next(pools)).estimate >= least:
-                self.best, self.kept, self.parents = before
-                withdrawn, reason = list(range(count, len(self.attempts))), "well behind the version that was kept"
-            for index in (index for index in withdrawn if self.attempts[index].outcome == "kept"):
-                self.attempts[index] = dataclasses.replace(self.attempts[index], outcome="reverted", reason=reason)
-
     def attempt(self, lead: Lead, withhold: bool = False, rule_on: Arbiter | None = None) -> Attempt:
         """Judge a change to the best version, record it under its rule's name, and keep it if it wins."""
         hypothesis = self.hypothesis_of(lead, self.best.candidate)
-        self.say(f"Trying {hypothesis.rule} at {hypothesis.where}: {hypothesis.change}")
+        self._announce(f"Trying {hypothesis.rule} at {hypothesis.where}: {hypothesis.change}")
         self.attempts.append(Attempt(hypothesis, "interrupted", "the search ended first"))
         usual = functools.partial(rule_on_pinned, self.judge) if self.agenda.pin_on(lead) else self.judge.rule_on
         ruling = (rule_on or usual)(lead.proposal.candidate, self.best, lead.rule.allowance)
@@ -207,24 +208,6 @@ class Search:
             self.best, self.kept = ruling.version, [*self.kept, (lead, ruling.measurement)]
             walls = self.judge.stopwatch.walls
             self.runner.reserve = 1.2 * walls[self.original.candidate] + 2 * walls[self.best.candidate]
-
-    def _isolate(self) -> None:
-        """Each kept change alone against the original, where it applies to the original."""
-        alone = {lead.key: lead.proposal.candidate for lead in self.agenda.leads(self.original)}
-        positions = [index for index, attempt in enumerate(self.attempts) if attempt.outcome == "kept"]
-        for index, (lead, _) in zip(positions, self.kept, strict=True):
-            if lead.key in alone:
-                self.say(f"Measuring {lead.rule.name} alone")
-                candidate = self.judge.planted(alone[lead.key])
-                isolated = self.judge.stopwatch.try_compare(self.original.candidate, candidate, self.goal)
-                self.attempts[index] = dataclasses.replace(self.attempts[index], isolated=isolated)
-            if lead.rule.ablations and lead.rule not in (
-                earlier.rule for earlier, _ in self.kept[: positions.index(index)]
-            ):
-                for name, candidate in lead.rule.ablations(self.best.candidate).items():
-                    self.say(f"Measuring {lead.rule.name} without {name}")
-                    if measured := self.judge.stopwatch.try_compare(candidate, self.best.candidate, self.judge.goal):
-                        self.attempts[index].parts[name] = measured
 
     @property
     def delivered(self) -> Candidate:

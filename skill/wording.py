@@ -15,6 +15,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s"
 
 
+def time_left(seconds: float) -> str:
+    return f"about {round(seconds / 60)} min left" if seconds >= 60 else "under a minute left"
+
+
 def size(count: float) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
 

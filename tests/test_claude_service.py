@@ -46,7 +46,7 @@ def consult(tmp_path, monkeypatch, server):
             return Trial(record, cost, 1, tmp_path)
 
         monkeypatch.setattr(Verifier, "verify", lambda _, x, suspicious=False: (Verification("equal"), trial(x)))
-        runner = SimpleNamespace(run=lambda job: [trial(job.candidate)], untrusted=False)
+        runner = SimpleNamespace(run=lambda job: [trial(job.candidate)], untrusted=False, elapsed=0)
         runner.remaining = runner.budget = seconds
         original, said = Candidate(tmp_path / "run.py", SOURCE), []
         judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)

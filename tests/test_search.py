@@ -50,7 +50,7 @@ def test_a_rule_with_a_price_must_be_well_ahead(tmp_path, monkeypatch, plain_sec
         return Verification(plain_verdict if b"plain" in candidate.source else "equal"), trial(candidate)
 
     monkeypatch.setattr(Verifier, "verify", verify)
-    runner = SimpleNamespace(run=lambda job: [trial(job.candidate)])
+    runner = SimpleNamespace(run=lambda job: [trial(job.candidate)], budget=600, elapsed=0)
     original = Candidate(tmp_path / "run.py", b"'slow'\n")
     judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)
     search = Search(

@@ -66,7 +66,7 @@ def search(tmp_path, monkeypatch):
 
     def run(*entries, source=SOURCE, rules=RULES, unchanged=False):
         original = Candidate(tmp_path / "run.py", source)
-        runner = SimpleNamespace(run=lambda job: [trial(job.candidate)])
+        runner = SimpleNamespace(run=lambda job: [trial(job.candidate)], budget=600, elapsed=0)
         judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)
         tuning = linked(original.script, spec(tmp_path / "a.toml", *entries))
         found = Search(runner, judge, rules, Goal(), print, dataclasses.replace(tuning, is_unchanged=unchanged))
@@ -95,6 +95,22 @@ def search(tmp_path, monkeypatch):
 )
 def test_forbid_order_and_pin(search, entry, story):
     assert search(entry).story == story
+
+
+@pytest.mark.parametrize(("last", "outcome"), [("0 s", "kept"), ("0 s, and wrong", "different")])
+def test_changes_that_are_too_small_alone_are_judged_together(search, last, outcome):
+    rules = [rule(name, f"1 s {name}", {"": ("0 s", 1)}) for name in ("jit", "vmap")]
+    rules += [rule("su4", "1 s idle", {"": ("1 s, as before", 1)}), rule("cmz", "1 s last", {"": (last, 1)})]
+    found = search("", source=b"'5 s'\n'1 s jit'\n'1 s vmap'\n'1 s idle'\n'1 s last'\n", rules=rules)
+    assert found.story == [f"{name}: {outcome}" for name in ("jit", "vmap", "cmz")]
+    assert [seconds_of(candidate.source) for candidate in found.verified] == [7]
+    assert seconds_of(found.delivered.source) == (7 if outcome == "kept" else 10)
+
+
+@pytest.mark.parametrize(("work", "story"), [(b"'1 s'", ["kept"]), (b"'500 s'", [])])
+def test_shorter_imports_come_alone_only_where_they_are_much_of_the_run(search, work, story):
+    found = search("", source=b"import tensorcircuit\n" + work, rules=[RULES[1], late_imports.RULE])
+    assert [attempt.outcome for attempt in found.attempts] == story
 
 
 def test_a_pinned_flag_is_set_if_xla_knows_it(search):
