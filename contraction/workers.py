@@ -11,6 +11,8 @@ from collections.abc import Callable, Generator, Iterator
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Protocol, TypeVar
 
+from ..probes.machine import own_cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -51,7 +53,7 @@ def _start() -> tuple[Connection, subprocess.Popen[bytes]]:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(own_cores())
 
 
 def locally(

@@ -69,7 +69,7 @@ class Agreement:
     name: str
     numbers: int = 0
     firm: int = 0
-    largest_difference: float = 0.0  # among the firm numbers, relative to the largest beside it
+    largest_difference: float = 0.0  # among those that are not sensitive, relative to the largest beside it
     sensitive: int = 0  # numbers and lines that move with rounding or with the clock
     blurred: bool = False  # rounding has grown in some number, and could hide a mistake there
     fault: str = ""
@@ -179,8 +179,8 @@ def _compare_numbers(
     )
     chaos = own_movement[measured & is_chaotic & (size > FIRM_BELOW)].max(initial=0.0)
     agreement.blurred |= bool(max(neighbours, chaos) > BLURRED_ABOVE * largest)
-    if firm.any():
-        agreement.largest_difference = max(agreement.largest_difference, float(difference[firm].max() / largest))
+    if (steady := measured & (movement < FIRM_BELOW * largest)).any():
+        agreement.largest_difference = max(agreement.largest_difference, float(difference[steady].max() / largest))
     if (wrong := np.flatnonzero(difference > allowed)).size:
         at = wrong[np.argmax(difference[wrong])]
         agreement.fault = (

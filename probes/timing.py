@@ -32,6 +32,7 @@ class Timing:
     projected: bool = False
     imports: float = 0.0
     node: str = ""  # of a cluster
+    foreign_load: float = 0.0  # the share of the cores that other processes used; a cluster reserves its cores
 
     @classmethod
     def of(cls, trial: Trial) -> "Timing":
@@ -40,11 +41,12 @@ class Timing:
         steady = record.phases["steady execution"] + record.skipped_seconds - record.skipped_staging
         total = trial.seconds + record.skipped_seconds
         staging += record.skipped_staging
-        return cls(total, staging, steady, trial.peak_bytes, record.cut, record.phases["import"], trial.node)
+        load = 0.0 if trial.node else trial.foreign_load
+        return cls(total, staging, steady, trial.peak_bytes, record.cut, record.phases["import"], trial.node, load)
 
     @classmethod
     def typical(cls, timings: list["Timing"]) -> "Timing":
-        names = ("total", "staging", "steady", "memory", "imports")
+        names = ("total", "staging", "steady", "memory", "imports", "foreign_load")
         medians = {name: statistics.median(getattr(x, name) for x in timings) for name in names}
         return cls(**medians, projected=any(timing.projected for timing in timings), node=timings[-1].node)
 

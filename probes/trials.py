@@ -26,6 +26,7 @@ from .exhaustion import with_cause
 from .harness import launch
 from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
 from .interpreter import Interpreter
+from .machine import busy_seconds, own_cores
 from .mirror import Mirror
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class Trial:
     peak_bytes: int
     folder: Path
     node: str = ""  # of a cluster
+    foreign_load: float = 0.0  # the share of the cores that other processes used meanwhile
 
     @property
     def finished(self) -> bool:
@@ -79,6 +81,7 @@ class _Child:
         (self.folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
         self.peak_bytes = 0
         self.stopped: Record | None = None
+        self.busy_before = busy_seconds()
         self.started = self.measured = time.perf_counter()
         with open(self.folder / "stdout", "wb") as out, open(self.folder / "stderr", "wb") as err:
             self.process = subprocess.Popen(
@@ -97,7 +100,9 @@ class _Child:
             self.process.returncode = os.waitstatus_to_exitcode(status)
             self.kill()
             peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-            return Trial(with_cause(self._record()), now - self.started, max(peak, self.peak_bytes), self.folder)
+            seconds, foreign = now - self.started, busy_seconds() - self.busy_before - usage.ru_utime - usage.ru_stime
+            load = max(0.0, foreign / seconds / len(own_cores()))
+            return Trial(with_cause(self._record()), seconds, max(peak, self.peak_bytes), self.folder, "", load)
         if now - self.measured > MEMORY_POLL_SECONDS:
             self.measured = now
             self._check_memory()
@@ -253,7 +258,7 @@ class Runner:
     def _width(self) -> int:
         if not self.side_by_side:
             return 1
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = len(own_cores())
         fitting = psutil.virtual_memory().available // max(1, MEMORY_MARGIN * self.peak_bytes)
         return max(1, min(cores, fitting))
 

@@ -8,12 +8,14 @@ from . import wording, xla
 from .results import Comparison, Optimization, ProfileResult
 from .status import Call, Diagnosis, Figure, Idea, Line, Status, Verdict
 
+_CUT = "Long loops were cut alike, so their later trips were not compared. A larger --budget compares more of them"
+
 
 def _verdict(result: Comparison) -> Verdict:
     verdict = Verdict(**vars(result), headline=wording.headline(result))
     notes = [result.reason]
     if verified := result.verification:
-        notes += [*verified.approximations, verified.caveat, "Long loops were cut alike" * verified.capped]
+        notes += [*verified.approximations, verified.caveat, _CUT * verified.capped]
         verdict.compared = [check.name for check in verified.functions + verified.outputs]
         verdict.unpaired = verified.unpaired
     if measured := result.measurement:
@@ -22,7 +24,7 @@ def _verdict(result: Comparison) -> Verdict:
             figure = Figure(before=before, after=after, gain=ratio.estimate, low=ratio.low, high=ratio.high)
             verdict.figures[name] = figure
         verdict.break_even_calls = measured.break_even_calls
-        notes.append(wording.break_even(measured))
+        notes += [wording.break_even(measured), wording.disturbance(measured)]
     verdict.notes = list(filter(None, notes))
     return verdict
 

@@ -12,6 +12,7 @@ import psutil
 
 from ..probes.candidate import Candidate
 from ..probes.harness.records import Record
+from ..probes.machine import own_cores
 from ..probes.trials import Runner
 from ..probes.verification import Verdict
 from ..probes.xla_flags import on_gpu
@@ -34,7 +35,7 @@ def circumstances_of(*records: Record) -> Circumstances:
     return Circumstances(
         device=device,
         platform="cpu" if device == "cpu" else "gpu" if on_gpu(records[-1]) else "tpu",
-        cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+        cores=len(own_cores()),
         memory_gb=psutil.virtual_memory().total / 1e9,
         qubits=max(record.circuits.qubits for record in records),
         depth=max(record.circuits.depth for record in records),

@@ -5,6 +5,9 @@ from ..probes.verification import Verification
 from .claude.records import PROPOSER
 from .results import Attempt, Comparison, Hypothesis, Optimization, SizeCheck
 
+# The command's own polling and the system's chores stay well below this share of the cores.
+DISTURBED_ABOVE = 0.25
+
 
 def duration(seconds: float) -> str:
     if seconds < 0.1:
@@ -65,7 +68,14 @@ def check_rows(verified: Verification) -> list[tuple[str, int, str, int]]:
 def cautions(result: Comparison) -> list[str]:
     """What the headline must not be read without."""
     loosely = [*result.verification.approximations, result.verification.caveat] if result.verification else []
+    loosely.append(disturbance(result.measurement))
     return [result.reason] * bool(result.reason) + [f"{sentence}." for sentence in loosely if sentence]
+
+
+def disturbance(measured: Measurement | None) -> str:
+    load = max(measured.before.foreign_load, measured.after.foreign_load) if measured else 0.0
+    sentence = f"Other programs used {load:.0%} of the cores during the timing, so repeat it on an idle machine"
+    return sentence * (load > DISTURBED_ABOVE)
 
 
 def method(result: Optimization) -> str:
@@ -97,6 +107,8 @@ def headline(result: Comparison) -> str:
     if result.verdict != "equal":
         return "The results differ." if result.verdict == "different" else "The results could not be verified."
     if isinstance(result, Optimization) and not result.optimized:
+        if not result.attempts:
+            return "No rule found anything worth trying, so the script stays as it is."
         return "No change was measurably better, so the script stays as it is."
     if measured is None:
         return "The results are the same."

@@ -1,13 +1,17 @@
 """What a trial may and may not do. These scripts need no JAX, and so start at once."""
 
 import socket
+import time
 
 import psutil
 import pytest
 from study import script
 
+from tc_optimize.probes import trials
 from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.timing import Goal, Measurement, Timing
 from tc_optimize.probes.trials import Job, Runner
+from tc_optimize.skill import wording
 
 
 def run(path, seconds=30, max_memory=None, allow_network=False, untrusted=False, **settings):
@@ -82,6 +86,15 @@ def test_no_process_outlives_a_trial_that_is_stopped(tmp_path):
     assert len(printed.split()) == 2
     left = [psutil.Process(int(pid)) for pid in printed.split() if psutil.pid_exists(int(pid))]
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(left, timeout=2)[1])
+
+
+@pytest.mark.parametrize(("cores_used", "is_told"), [(0, False), (1, True)])
+def test_the_work_of_other_programs_is_told(tmp_path, monkeypatch, cores_used, is_told):
+    monkeypatch.setattr(trials, "busy_seconds", lambda: time.perf_counter() * cores_used)
+    monkeypatch.setattr(trials, "own_cores", lambda: {0})
+    trial, _ = run(script(tmp_path, "import time\ntime.sleep(1.5)"))
+    measured = Measurement.of([Timing.of(trial)], [Timing.of(trial)], Goal())
+    assert ("idle machine" in wording.disturbance(measured)) == is_told
 
 
 def test_the_limit_on_memory_holds(tmp_path):

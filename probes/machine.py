@@ -1,0 +1,15 @@
+"""The cores that this process may use, and how much they have worked."""
+
+import os
+
+import psutil
+
+
+def own_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def busy_seconds() -> float:
+    """Of those cores together, for any process, since the machine started."""
+    cores = own_cores()
+    return float(sum(x.user + x.nice + x.system for at, x in enumerate(psutil.cpu_times(percpu=True)) if at in cores))
