@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # One run must be this much better than the last to be followed.
 LEAST_GAIN = 1.1
+# Runs get short where changes gain much, so a rival gets this many runs' time of the version that it starts from.
+PATIENCE = 1.5
 
 
 def challenge(search: "Search") -> Rival | None:
@@ -25,7 +27,7 @@ def challenge(search: "Search") -> Rival | None:
     search.say(f"Looking for the best version without {rule.name}")
     others = [other for other in search.agenda.rules if other is not rule]
     scouting = search.agenda_of([other for other in others if not other.is_tuning])
-    chain = scouted(judge, search.parents[at], scouting, LEAST_GAIN)
+    chain = scouted(judge, search.parents[at], scouting, LEAST_GAIN, PATIENCE * search.parents[at].trial.seconds)
     candidate = judge.planted(chain[-1][1].proposal.candidate) if chain else search.parents[at].candidate
     if (measured := judge.stopwatch.try_compare(candidate, search.best.candidate, search.goal)) is None:
         return None

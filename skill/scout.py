@@ -1,6 +1,7 @@
 """A quick search, by one unverified run for each hypothesis, for how far some rules would get."""
 
 import dataclasses
+import math
 
 from ..probes.timing import Timing
 from ..probes.trials import Trial
@@ -18,13 +19,14 @@ def _cost(judge: Judge, trial: Trial) -> float:
     return judge.goal.cost(Timing.of(dataclasses.replace(trial, seconds=trial.record.seconds)))
 
 
-def scouted(judge: Judge, best: Version, agenda: Agenda, least_gain: float) -> Chain:
-    """It follows each change whose one run is `least_gain` times as good as the last."""
+def scouted(judge: Judge, best: Version, agenda: Agenda, least_gain: float, seconds: float = math.inf) -> Chain:
+    """It follows each change whose one run is `least_gain` times as good as the last, and starts none after `seconds`."""
     chain: Chain = []
     for _ in range(MOST_RUNS):
-        if not (lead := agenda.next(best)):
+        if seconds <= 0 or not (lead := agenda.next(best)):
             break
         sketch = judge.sketch(lead.proposal.candidate, best)
+        seconds -= sketch.trial.seconds
         is_comparable = sketch.trial.finished and not judge.verifier.doubt(sketch.candidate)
         is_better = is_comparable and _cost(judge, best.trial) > least_gain * _cost(judge, sketch.trial)
         agenda.settle(lead, "kept" if is_better else "reverted")

@@ -11,6 +11,7 @@ from ..probes.candidate import Candidate
 from ..probes.errors import BudgetSpent
 from ..probes.timing import Goal, Measurement, Unfinished
 from ..probes.trials import Runner
+from ..probes.xla_flags import seconds_after_imports
 from ..rewriters.rule import Rule
 from . import isolation
 from .agenda import Agenda, Lead, hypothesis_of
@@ -29,8 +30,10 @@ from .wording import time_left
 NEAR_MISS = 1.06
 # Small changes are sought only while a run takes less than this share of the budget.
 POLISH_RUN_SHARE = 1 / 20
-# Shorter imports are worth a second script of their own only if they could save this share of the run.
+# Shorter imports are worth a second script of their own only if they could save this share of the run,
+# and the script works for this long after them.
 IMPORTS_ALONE_SHARE = 0.2
+IMPORTS_ALONE_SECONDS = 1.5
 # An attempt lasts about this many runs of the best version.
 RUNS_PER_ATTEMPT = 4
 
@@ -160,9 +163,11 @@ class Search:
         """After the challenge, whose rival would lack it."""
         rules = [rule for rule in self.agenda.rules if rule.saves_imports]
         is_wished = any(wish.name.partition(":")[0] == rule.name for wish in self.tuning.wishes for rule in rules)
+        is_due = self.kept or rules == self.agenda.rules or is_wished
+        works = seconds_after_imports(self.best.trial.record) >= IMPORTS_ALONE_SECONDS
         with self._counting_imports():
             lead = self.agenda_of(rules).next(self.best)
-            if lead and (self.kept or rules == self.agenda.rules or is_wished or lead.share >= IMPORTS_ALONE_SHARE):
+            if lead and (is_due or (works and lead.share >= IMPORTS_ALONE_SHARE)):
                 self.attempt(lead)
 
     @contextlib.contextmanager

@@ -72,7 +72,7 @@ class Lab:
 
 def test_a_saved_search_is_repeated_with_one_run_of_the_original(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    lab, given = Lab(tmp_path), spec(tmp_path / "a|b.toml", 'forbid = ["pauli_sum:coo"]')
+    lab, given = Lab(tmp_path), spec(tmp_path / "a|b.toml", 'forbid = ["pauli_sum:coo", "vmap"]')
     first = lab.optimize(spec=given, save_spec=lab.spec)
     assert (first.specs.saved_to, first.specs.repeated) == (str(lab.spec), False)
 

@@ -107,7 +107,7 @@ def test_changes_that_are_too_small_alone_are_judged_together(search, last, outc
     assert seconds_of(found.delivered.source) == (7 if outcome == "kept" else 10)
 
 
-@pytest.mark.parametrize(("work", "story"), [(b"'1 s'", ["kept"]), (b"'500 s'", [])])
+@pytest.mark.parametrize(("work", "story"), [(b"'0 s'", []), (b"'1 s'", ["kept"]), (b"'500 s'", [])])
 def test_shorter_imports_come_alone_only_where_they_are_much_of_the_run(search, work, story):
     found = search("", source=b"import tensorcircuit\n" + work, rules=[RULES[1], late_imports.RULE])
     assert [attempt.outcome for attempt in found.attempts] == story
