@@ -118,16 +118,14 @@ class Agenda:
         return small
 
     def next(self, best: Version) -> Lead | None:
-        return next(iter(self.open_leads(best)), None)
-
-    def open_leads(self, best: Version) -> list[Lead]:
         leads = sorted([*self.leads(best), *self._bundles(best)], key=lambda x: (self.wish_for(x).rank, _priority(x)))
         goal = self.goal_for(best)
         # Even a spec's wish for shorter imports waits until they count.
         leads = [lead for lead in leads if goal.with_imports or not lead.rule.saves_imports]
         least = LEAST_SECONDS / goal.cost(Timing.of(best.trial)) if goal.objective == "total" else 0.0
         least = self.scale * max(LEAST_SHARE, least)
-        return [lead for lead in leads if (lead.share >= least or self.wish_for(lead).is_firm) and self._is_open(lead)]
+        worthy = (lead for lead in leads if lead.share >= least or self.wish_for(lead).is_firm)
+        return next(filter(self._is_open, worthy), None)
 
     def follow(self, lead: Lead, best: Version, stepping_stone: Version) -> None:
         """Offer a change that lost alone again, each time with one that applies only after it."""

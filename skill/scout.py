@@ -20,7 +20,7 @@ def _cost(judge: Judge, trial: Trial) -> float:
 
 
 def scouted(judge: Judge, best: Version, agenda: Agenda, least_gain: float, seconds: float = math.inf) -> Chain:
-    """It follows each change whose one run is `least_gain` times as good as the last, and starts none after `seconds`."""
+    """Follows each change whose one run is `least_gain` times as good as the last. None starts after `seconds`."""
     chain: Chain = []
     for _ in range(MOST_RUNS):
         if seconds <= 0 or not (lead := agenda.next(best)):

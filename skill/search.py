@@ -103,8 +103,8 @@ class Search:
         return hypothesis
 
     def _announce(self, message: str) -> None:
-        """With the time that the open hypotheses and the confirmation should take."""
-        attempts = 2 + len(self.agenda.open_leads(self.best))
+        """With a guess at the time left. Most open hypotheses lapse with the next win, so they count as one."""
+        attempts = 2 + bool(self.agenda.next(self.best))
         seconds = attempts * RUNS_PER_ATTEMPT * self.best.trial.seconds + self.original.trial.seconds
         self.say(f"{message} ({time_left(min(seconds, self.runner.budget - self.runner.elapsed))})")
 
