@@ -16,13 +16,13 @@ LEAST_GAIN = 1.1
 PATIENCE = 1.5
 
 
-def challenge(search: "Search") -> Rival | None:
+def challenge(search: "Search") -> None:
     judge = search.judge
     # Nothing that a spec has pinned or saved is taken back.
     own = [(at, lead) for at, (lead, _) in enumerate(search.kept) if not search.tuning.pins(lead.steps)]
     priced = [(at, lead.rule) for at, lead in own if lead.rule.least_advantage and at >= search.replayed]
     if not priced:
-        return None
+        return
     at, rule = priced[0]
     search.say(f"Looking for the best version without {rule.name}")
     others = [other for other in search.agenda.rules if other is not rule]
@@ -30,15 +30,15 @@ def challenge(search: "Search") -> Rival | None:
     chain = scouted(judge, search.parents[at], scouting, LEAST_GAIN, PATIENCE * search.parents[at].trial.seconds)
     candidate = judge.planted(chain[-1][1].proposal.candidate) if chain else search.parents[at].candidate
     if (measured := judge.stopwatch.try_compare(candidate, search.best.candidate, search.goal)) is None:
-        return None
+        return
+    changes = [hypothesis_of(lead, parent.candidate, judge.original.candidate) for parent, lead in chain]
+    search.rival = Rival(rule.name, changes, measured)
     # The price is a folder of kernels, which a rival that carries some has paid too.
     is_paid = any(name.endswith(".py") for name in candidate.files) and measured.gain.is_gain
     if measured.gain.estimate < (rule.least_advantage or 1) and not is_paid:
         agenda = search.agenda_of(others)
         agenda.settled = {key: ending for key, ending in scouting.settled.items() if ending[0] == "reverted"}
         _go_back(search, at, chain, agenda, f"only {measured.gain} ahead of the best version without {rule.name}")
-    changes = [hypothesis_of(lead, parent.candidate, judge.original.candidate) for parent, lead in chain]
-    return Rival(rule.name, changes, measured)
 
 
 def _go_back(search: "Search", at: int, chain: Chain, agenda: Agenda, reason: str) -> None:

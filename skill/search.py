@@ -34,8 +34,8 @@ POLISH_RUN_SHARE = 1 / 20
 # and the script works for this long after them.
 IMPORTS_ALONE_SHARE = 0.2
 IMPORTS_ALONE_SECONDS = 1.5
-# An attempt lasts about this many runs of the best version.
-RUNS_PER_ATTEMPT = 4
+# The time left is guessed as three attempts of four runs, since most open hypotheses lapse with the next win.
+RUNS_LEFT = 12
 
 # Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
 Proposer = Callable[["Search"], None]
@@ -77,7 +77,7 @@ class Search:
                 self._replay()
                 if not self.is_repeat:
                     self.climb()
-                    self.rival = challenge(self)
+                    challenge(self)
                     self._polish()
                     self._shorten_imports()
                 if proposer:
@@ -103,9 +103,7 @@ class Search:
         return hypothesis
 
     def _announce(self, message: str) -> None:
-        """With a guess at the time left. Most open hypotheses lapse with the next win, so they count as one."""
-        attempts = 2 + bool(self.agenda.next(self.best))
-        seconds = attempts * RUNS_PER_ATTEMPT * self.best.trial.seconds + self.original.trial.seconds
+        seconds = RUNS_LEFT * self.best.trial.seconds + self.original.trial.seconds
         self.say(f"{message} ({time_left(min(seconds, self.runner.budget - self.runner.elapsed))})")
 
     def _replay(self) -> None:

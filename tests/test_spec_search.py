@@ -10,6 +10,7 @@ from test_specs import LEVEL, linked, spec
 
 from tc_optimize.probes import trials
 from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.errors import BudgetSpent
 from tc_optimize.probes.harness.records import PHASES, CircuitFacts, Record
 from tc_optimize.probes.timing import Goal
 from tc_optimize.probes.verification import Verification, Verifier
@@ -122,6 +123,17 @@ def test_a_pinned_rule_need_not_be_well_ahead(search):
     rules = [rule("compiler", "60 s", {"": ("10 s", 50)}, least_advantage=1.3), rule("jit", "60 s", {"": ("11 s", 40)})]
     assert search("", source=b"'60 s'", rules=rules).story == ["compiler: reverted", "jit: kept"]
     assert search('pin = ["compiler"]', source=b"'60 s'", rules=rules).story == ["compiler: kept"]
+
+
+def test_the_rival_is_reported_even_if_the_budget_ends_while_going_back(search, monkeypatch):
+    def spent(*_):
+        raise BudgetSpent
+
+    monkeypatch.setattr(Search, "attempt_together", spent)
+    rules = [rule("compiler", "60 s", {"": ("10 s", 50)}, least_advantage=1.3), rule("jit", "60 s", {"": ("11 s", 40)})]
+    found = search("", source=b"'60 s'", rules=rules)
+    assert found.story == ["compiler: kept"]
+    assert [change.rule for change in found.rival.changes] == ["jit"]
 
 
 def test_saved_winners_are_verified_in_one_go_and_the_search_goes_on(search):
