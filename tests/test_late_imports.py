@@ -17,7 +17,7 @@ import numpy as np
 import tensorcircuit as tc
 
 tc.set_backend(BACKEND)
-late = ("sympy", "networkx", "scipy.sparse", "scipy.linalg", "scipy.optimize", "optax", "graphviz", "requests")
+late = "sympy networkx scipy.stats scipy.sparse scipy.linalg scipy.optimize optax graphviz requests".split()
 print([name for name in late if name in sys.modules], "jaxlib" in sys.modules, file=sys.stderr)
 K = tc.backend
 h = tc.quantum.PauliStringSum2COO([[1, 3], [2, 2]], [0.5, 2.0])
