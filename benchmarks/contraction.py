@@ -20,8 +20,8 @@ from tc_optimize.contraction import with_cotengra
 from tc_optimize.contraction.costs import WRITE_WEIGHT, cost_of
 from tc_optimize.contraction.search import search, unavailable
 from tc_optimize.contraction.with_omeco import Annealed
-from tc_optimize.contraction.workers import cores
 from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.machine import core_count
 from tc_optimize.probes.trials import Runner
 from tc_optimize.rewriters.networks import capture
 
@@ -101,8 +101,8 @@ def flops(seconds):
 
             for rival in rivals:
                 started = time.perf_counter()
-                with Pool(cores()) as pool:
-                    trees = pool.starmap(rival, [(network, seconds, weight)] * cores())
+                with Pool(core_count()) as pool:
+                    trees = pool.starmap(rival, [(network, seconds, weight)] * core_count())
                 name = f"{rival.__name__} in {time.perf_counter() - started:.0f} s"
                 logs[name] = least(cost_of(network, tree) for some in trees for tree in some)
             ratios.append(10 ** (least(ours) - min(logs.values())))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Protocol, TypeVar
 
-from ..probes.machine import own_cores
+from ..probes.machine import core_count
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -52,15 +52,11 @@ def _start() -> tuple[Connection, subprocess.Popen[bytes]]:
         )
 
 
-def cores() -> int:
-    return len(own_cores())
-
-
 def locally(
     function: Callable[[T], R], tasks: Iterator[T], seconds: float, width: int | None = None
 ) -> Generator[R, None, None]:
     """A `Spread` over `width` processes, by default one for each core."""
-    deadline, width = time.monotonic() + seconds, width or cores()
+    deadline, width = time.monotonic() + seconds, width or core_count()
     processes, idle = dict[Any, subprocess.Popen[bytes]](), list[Any]()
 
     def end(connection: Any) -> None:

@@ -26,7 +26,7 @@ from .exhaustion import with_cause
 from .harness import launch
 from .harness.records import MODULES_FOLDER, RECORD_FILE, Plan, Record
 from .interpreter import Interpreter
-from .machine import busy_seconds, own_cores
+from .machine import busy_seconds, core_count
 from .mirror import Mirror
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class _Child:
             self.kill()
             peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             seconds, foreign = now - self.started, busy_seconds() - self.busy_before - usage.ru_utime - usage.ru_stime
-            load = max(0.0, foreign / seconds / len(own_cores()))
+            load = max(0.0, foreign / seconds / core_count())
             return Trial(with_cause(self._record()), seconds, max(peak, self.peak_bytes), self.folder, "", load)
         if now - self.measured > MEMORY_POLL_SECONDS:
             self.measured = now
@@ -258,9 +258,8 @@ class Runner:
     def _width(self) -> int:
         if not self.side_by_side:
             return 1
-        cores = len(own_cores())
         fitting = psutil.virtual_memory().available // max(1, MEMORY_MARGIN * self.peak_bytes)
-        return max(1, min(cores, fitting))
+        return max(1, min(core_count(), fitting))
 
     def _start(self, job: Job) -> _Child:
         if self.remaining < SHORTEST_TRIAL_SECONDS:

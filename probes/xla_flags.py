@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .candidate import Candidate
 from .harness.records import STAGING_PHASES, Record
-from .machine import own_cores
+from .machine import core_count
 
 # Below this share of the time after imports, a gain could not be told from noise.
 LEAST_GAIN = 0.1
@@ -52,7 +52,7 @@ def _parallel(label: str, text: str) -> Flag:
 
 
 def _applicable(record: Record) -> list[Flag]:
-    cores = len(own_cores())
+    cores = core_count()
     flags = [NO_FUSION] * bool(record.fusions) + [LEVEL_ZERO]
     if on_gpu(record):
         modules = _parallel("parallel modules", "--xla_gpu_enable_llvm_module_compilation_parallelism=true")

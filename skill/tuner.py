@@ -12,7 +12,7 @@ import psutil
 
 from ..probes.candidate import Candidate
 from ..probes.harness.records import Record
-from ..probes.machine import own_cores
+from ..probes.machine import core_count
 from ..probes.trials import Runner
 from ..probes.verification import Verdict
 from ..probes.xla_flags import on_gpu
@@ -35,7 +35,7 @@ def circumstances_of(*records: Record) -> Circumstances:
     return Circumstances(
         device=device,
         platform="cpu" if device == "cpu" else "gpu" if on_gpu(records[-1]) else "tpu",
-        cores=len(own_cores()),
+        cores=core_count(),
         memory_gb=psutil.virtual_memory().total / 1e9,
         qubits=max(record.circuits.qubits for record in records),
         depth=max(record.circuits.depth for record in records),

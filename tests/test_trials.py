@@ -91,7 +91,7 @@ def test_no_process_outlives_a_trial_that_is_stopped(tmp_path):
 @pytest.mark.parametrize(("cores_used", "is_told"), [(0, False), (1, True)])
 def test_the_work_of_other_programs_is_told(tmp_path, monkeypatch, cores_used, is_told):
     monkeypatch.setattr(trials, "busy_seconds", lambda: time.perf_counter() * cores_used)
-    monkeypatch.setattr(trials, "own_cores", lambda: {0})
+    monkeypatch.setattr(trials, "core_count", lambda: 1)
     trial, _ = run(script(tmp_path, "import time\ntime.sleep(1.5)"))
     measured = Measurement.of([Timing.of(trial)], [Timing.of(trial)], Goal())
     assert ("idle machine" in wording.disturbance(measured)) == is_told
