@@ -149,6 +149,8 @@ class Calls:
         self._note_work(facts, function, origin, worked=self.work_done() > work)
         if circuits.facts.gates > gates:
             facts.qubits = max(facts.qubits, circuits.last_qubits)
+            # A library that is handed a jitted function, as to time it, may be the one that traces it.
+            self.working.update(filter(_is_jitted, args if origin == "tensorcircuit" else ()))
         if examined:
             facts.numeric_result &= is_numeric(result)
         if facts.working and facts.result is None:

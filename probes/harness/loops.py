@@ -19,6 +19,11 @@ from .values import kind_of
 # A loop is cut only once its pace is known: after this many trips and seconds beyond the first trip.
 FEWEST_TRIPS = 3
 SHORTEST_SAMPLE_SECONDS = 1.5
+# Staging above this share of the sample counts as the pace only if it recurs: on so many trips after the first,
+# or one fewer where trips are slow, and with no trip that has more than this share of it.
+STAGING_SHARE = 0.1
+RECURRENCES = 3
+ONE_TRIPS_SHARE = 0.7
 # An inner loop is left whole while the rest of it needs less than this share of the allowance.
 INNER_SHARE = 1 / 8
 # Loops without circuit work run unwatched after this many trips, so that they keep their speed.
@@ -76,6 +81,8 @@ class _Entry:
     trip_gate: int = 0
     structure: list[int] | None = None
     marks: list[_Mark] = field(default_factory=list)
+    staging: float = 0.0  # the clock of staging, after the last trip
+    stagings: dict[int, float] = field(default_factory=dict)  # seconds, by trip after the first
 
 
 class Loops:
@@ -165,7 +172,10 @@ class Loops:
 
     def _goes_on(self, entry: _Entry) -> bool:
         """Called between trips."""
-        facts = entry.facts
+        facts, staging = entry.facts, self.phases.staging_seconds + self.skipped_staging
+        if entry.trips > 1 and staging > entry.staging:
+            entry.stagings[entry.trips] = staging - entry.staging
+        entry.staging = staging
         if self.plan.observe:
             self._note_trip(entry)
         if entry.traced or entry.trips == entry.total or not entry.trips:
@@ -210,7 +220,8 @@ class Loops:
         repeats = sum((other.total or 0) - other.trips for other in outer)
         if rest < SHORTEST_SAMPLE_SECONDS or (repeats and rest < allowance * INNER_SHARE):
             return False
-        return now - self.started + rest + repeats * (now - entry.started + rest) > allowance
+        is_long = now - self.started + rest + repeats * (now - entry.started + rest) > allowance
+        return is_long and self._has_pace(entry, slow_trips)
 
     def _cut_for_timing(self, entry: _Entry) -> bool:
         """Each side is cut by its own clock: one that works in batches has no even pace to share."""
@@ -223,12 +234,22 @@ class Loops:
         if entry.total is None:  # nothing can be projected, so both sides make the same trips
             enough = entry.trips >= cap.trips
         else:
-            sampled = time.perf_counter() - entry.marks[0].real >= SHORTEST_SAMPLE_SECONDS
-            enough = sampled and entry.trips >= min(cap.trips, FEWEST_TRIPS)
+            enough = entry.trips >= min(cap.trips, FEWEST_TRIPS) and self._has_pace(entry, cap.trips <= RECURRENCES)
         if enough:
             _finish_pending_work()
             self._cut(entry)
         return enough
+
+    def _has_pace(self, entry: _Entry, is_slow: bool) -> bool:
+        """A jit is often compiled again on the second trip, or first on a late one. That must not be projected."""
+        then, now = self._halfway_mark(entry), self._mark(entry)
+        if min(now.real - entry.marks[0].real, 3 * (now.real - then.real)) < SHORTEST_SAMPLE_SECONDS:
+            return False
+        if now.projected_staging - then.projected_staging <= STAGING_SHARE * (now.projected - then.projected):
+            return True
+        sampled = [seconds for trip, seconds in entry.stagings.items() if trip > then.trips]
+        is_spread = max(sampled, default=0.0) <= ONE_TRIPS_SHARE * sum(sampled)
+        return is_spread and len(entry.stagings) >= RECURRENCES - is_slow
 
     def _mark(self, entry: _Entry) -> _Mark:
         now = time.perf_counter()
