@@ -1,5 +1,6 @@
 """The XLA flags that are worth a trial, what to expect of each, and whether this XLA knows it."""
 
+import dataclasses
 import functools
 import os
 import subprocess
@@ -16,6 +17,9 @@ LEAST_GAIN = 0.1
 DEFAULT_CPU_PARTS = 32
 # Loading the library takes a second, and longer only on a stalled machine.
 SUPPORT_SECONDS = 30
+# Up to so many qubits, dispatching takes most of the execution, and slower kernels add only this part as much.
+SMALL_QUBITS = 8
+SMALL_SLOWDOWN = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Flag:
 
 # The first two save what docs/xla.md has measured, and slow by more, to be safe. The others are guesses.
 NO_FUSION = Flag("no fusion", "--xla_disable_hlo_passes=fusion", "compile without fusing operations", 0.5, 1.5)
-LEVEL_ZERO = Flag("level 0", "--xla_backend_optimization_level=0", "compile without LLVM's optimizations", 0.25, 1.0)
+LEVEL_ZERO = Flag("level 0", "--xla_backend_optimization_level=0", "compile without LLVM's optimizations", 0.3, 1.0)
 NO_AUTOTUNING = Flag("no autotuning", "--xla_gpu_autotune_level=0", "compile without trying out GPU kernels", 0.4, 0.3)
 
 
@@ -54,6 +58,8 @@ def _parallel(label: str, text: str) -> Flag:
 def _applicable(record: Record) -> list[Flag]:
     cores = core_count()
     flags = [NO_FUSION] * bool(record.fusions) + [LEVEL_ZERO]
+    if record.circuits.qubits in range(1, SMALL_QUBITS + 1):
+        flags = [dataclasses.replace(flag, slowdown=SMALL_SLOWDOWN * flag.slowdown) for flag in flags]
     if on_gpu(record):
         modules = _parallel("parallel modules", "--xla_gpu_enable_llvm_module_compilation_parallelism=true")
         threads = _parallel("parallel LLVM", f"--xla_gpu_force_compilation_parallelism={cores}")

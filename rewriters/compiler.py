@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from ..probes.candidate import Candidate
 from . import drop_in
 from .drop_in import COMPILED_SHARES, MOST_QUBITS, compiled_circuits, stock_circuits
-from .evidence import Evidence
+from .evidence import Evidence, Stake
 from .patch import Declined, Patch
 from .program import Program
 from .rule import Proposal, Rule
@@ -23,6 +23,8 @@ from .rule import Proposal, Rule
 LEAST_ADVANTAGE = 1.3
 # The share of the steady state that writing out the steps can save.
 THROUGHPUT_SHARE = 0.3
+# On two qubits, a shorter circuit is not what takes long to compile; something beside it is, such as an ODE.
+FEWEST_GATES = 8
 
 
 def _rolled(program: Program) -> list[ast.Call]:
@@ -35,14 +37,17 @@ def find(program: Program) -> list[ast.Call]:
 
 
 def _for_compile_time(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
-    if not drop_in.can_record(evidence):
+    circuits = evidence.record.circuits
+    # The compiled circuit hands a single qubit over.
+    if not drop_in.can_record(evidence) or circuits.qubits == 1:
         return
     widths = filter(None, map(drop_in.width_of, evidence.record.calls))
-    if min(widths, default=evidence.record.circuits.qubits) > MOST_QUBITS:
+    if min(widths, default=circuits.qubits) > MOST_QUBITS:
         raise Declined(f"the compiler keeps the full state, and so takes at most {MOST_QUBITS} qubits")
     comment = "# The gates are recorded, and compiled into one short loop."
     patch = drop_in.switched(evidence, "circuit", "CompiledCircuit", comment)
     stake = drop_in.circuit_cost(evidence).times(*COMPILED_SHARES)
+    stake = Stake() if circuits.qubits == 2 and circuits.gates < FEWEST_GATES else stake
     yield Proposal.of(patch, first, "the circuits are compiled", comment, stake, "compile time")
 
 

@@ -73,10 +73,10 @@ def _owners(evidence: Evidence, node: ast.AST, seen: set[ast.AST]) -> Iterator[F
 
 def _gather(patch: Patch, function: Function) -> None:
     name, source = patch.kernel("gather", "gathered"), patch.source
-    start, stop = source.start(function), source.stop(function)
     if isinstance(function, ast.Lambda):
-        patch.edits += [Edit(start, start, f"{name}("), Edit(stop, stop, ")")]
+        patch.wrap(function, name)
     else:
+        start = source.start(function)
         patch.edits.append(Edit(start, start, f"@{name}\n{source.indentation(function)}"))
 
 

@@ -94,7 +94,7 @@ def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
     patch = Patch(program, solvers[0])
     for call in solvers:
         if (name := program.qualified(call.func).rpartition(".")[2]) == "ODETerm":
-            _wrap(patch, call.args[0], patch.kernel("sparse_formula", "matrix_free"))
+            patch.wrap(call.args[0], patch.kernel("sparse_formula", "matrix_free"))
         else:
             patch.replace(call.func, patch.kernel("sparse_ode", name, f"sparse_{name}"))
     comment = "# The field skips the zeros of its matrices, and fields of the same form share one compiled solver."
@@ -105,11 +105,6 @@ def _for_solvers(first: ast.Call, evidence: Evidence) -> list[Proposal]:
 def _is_in_loop(evidence: Evidence, call: ast.Call) -> bool:
     loops = [node for node in evidence.program.own(ast.AST) if isinstance(node, LOOPS)]
     return any(evidence.program.contains(code, call) for code in evidence.variables.reach(loops))
-
-
-def _wrap(patch: Patch, node: ast.expr, name: str) -> None:
-    start, stop = patch.source.start(node), patch.source.stop(node)
-    patch.edits += [Edit(start, start, f"{name}("), Edit(stop, stop, ")")]
 
 
 def _saving(evidence: Evidence, factor: ast.expr, sizes: dict[str, int]) -> float:
@@ -137,7 +132,7 @@ def _for_products(evidence: Evidence) -> list[Proposal]:
         patch.edits.append(Edit(source.start(call), source.text.index("(", source.stop(call.func)) + 1, opening))
     for name, nodes in (("dense", flow.spills), ("sparse", flow.leaves)):
         for node in nodes:
-            _wrap(patch, node, patch.kernel("sparse_sums", name))
+            patch.wrap(node, patch.kernel("sparse_sums", name))
     for update in flow.updates:  # NumPy cannot update an array in place with anything but an array
         name, sign = source.code(update.target), source.text.index("=", source.stop(update.target))
         patch.edits.append(

@@ -42,6 +42,11 @@ class Patch:
     def replace(self, node: Located, text: str) -> None:
         self.edits.append(self.source.replacing(node, text))
 
+    def wrap(self, node: Located, function: str) -> None:
+        """Unlike `replace`, this leaves room for edits within the node."""
+        start, stop = self.source.start(node), self.source.stop(node)
+        self.edits += [Edit(start, start, f"{function}("), Edit(stop, stop, ")")]
+
     def add_keyword(self, call: ast.Call, text: str) -> None:
         stop = max([*map(self.source.stop, call.args), *map(self.source.stop, call.keywords)], default=0)
         # Not after the last argument itself, which may stand in brackets of its own.

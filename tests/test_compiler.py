@@ -123,3 +123,20 @@ def test_a_wide_circuit_is_declined(tmp_path):
     study = Study(tmp_path, compiler.RULE, source, NUMPY)
     assert not study.proposals("wide")
     assert "at most 26 qubits" in study.reasons("wide")
+
+
+def test_a_circuit_of_a_few_gates_is_not_blamed_for_the_work_beside_it(tmp_path):
+    source = """
+    def flip(angle):
+        c = tc.Circuit(2)
+        c.rx(0, theta=angle)
+        return K.real(c.expectation_ps(z=[0]))
+
+    print(K.jit(flip)(0.3))
+    """
+    study = Study(tmp_path, compiler.RULE, source)
+    assert study.proposals("flip")[0].stake.staging == 0
+    study.record.circuits.gates = 40
+    assert study.under(compiler.RULE).proposals("flip")[0].stake.staging > 0
+    study.record.circuits.qubits = 1
+    assert not study.under(compiler.RULE).found
