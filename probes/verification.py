@@ -15,6 +15,7 @@ from .functions import accuracy_fault, compare_functions
 from .harness.records import INPUTS_FILE, Cap
 from .pairing import LoopPairs
 from .trials import Job, Runner, Trial
+from .xla_flags import for_untimed_runs
 
 # Perturbations of every gate: about a hundred roundings in double precision, and two in single.
 DOUBLE_NOISE = 1e-14
@@ -127,7 +128,8 @@ class Verifier:
         return self.runner.run(dataclasses.replace(self.job(candidate, probes=[], lenient=True), seconds=seconds))[0]
 
     def _double(self, candidate: Candidate, **settings: Any) -> Job:
-        return self.job(candidate, double=self.single, lenient=True, **settings)
+        flags = for_untimed_runs(self.first.record) if candidate == self.original else []
+        return self.job(candidate, double=self.single, lenient=True, xla_flags=flags, **settings)
 
     def verify(self, candidate: Candidate, suspicious: bool = False) -> tuple[Verification, Trial | None]:
         """The verdict, and the candidate's observed run.

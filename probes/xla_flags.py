@@ -20,6 +20,8 @@ SUPPORT_SECONDS = 30
 # Up to so many qubits, dispatching takes most of the execution, and slower kernels add only this part as much.
 SMALL_QUBITS = 8
 SMALL_SLOWDOWN = 0.25
+# With so many times as much compiling as executing, level 0 pays even for kernels that it slows threefold.
+MOSTLY_COMPILING = 6
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,20 @@ def seconds_after_imports(record: Record) -> float:
     return record.seconds + record.skipped_seconds - record.phases.get("import", 0.0)
 
 
+def _observed_execution(record: Record) -> float:
+    return sum(record.phases.get(phase, 0.0) for phase in ("first execution", "steady execution"))
+
+
+def for_untimed_runs(record: Record) -> list[str]:
+    """Flags that shorten a run of which only the results matter."""
+    executing = _observed_execution(record) + record.phases.get("set-up", 0.0)
+    compiles_mostly = record.phases.get("compile", 0.0) > MOSTLY_COMPILING * executing
+    return [LEVEL_ZERO.text] * (compiles_mostly and not on_gpu(record))
+
+
 def promising(record: Record) -> list[Flag]:
     """Those that should save more in compiling than they cost in running."""
-    executing = sum(record.phases.get(phase, 0.0) for phase in ("first execution", "steady execution"))
-    executing += record.skipped_seconds - record.skipped_staging
+    executing = _observed_execution(record) + record.skipped_seconds - record.skipped_staging
     compiling, least = compile_seconds(record), LEAST_GAIN * seconds_after_imports(record)
     return [flag for flag in _applicable(record) if flag.saving * compiling - flag.slowdown * executing > least]
 

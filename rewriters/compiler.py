@@ -16,7 +16,7 @@ from . import drop_in
 from .drop_in import COMPILED_SHARES, MOST_QUBITS, compiled_circuits, stock_circuits
 from .evidence import Evidence, Stake
 from .patch import Declined, Patch
-from .program import Program
+from .program import Program, is_call_of
 from .rule import Proposal, Rule
 
 # Users would rather keep plain TensorCircuit than carry kernels for less.
@@ -25,6 +25,8 @@ LEAST_ADVANTAGE = 1.3
 THROUGHPUT_SHARE = 0.3
 # On two qubits, a shorter circuit is not what takes long to compile; something beside it is, such as an ODE.
 FEWEST_GATES = 8
+# Of the usual saving, where parts of the circuits go back to TensorCircuit.
+HANDED_OVER_SHARE = 0.5
 
 
 def _rolled(program: Program) -> list[ast.Call]:
@@ -34,6 +36,12 @@ def _rolled(program: Program) -> list[ast.Call]:
 def find(program: Program) -> list[ast.Call]:
     """The first circuit, since the others change with it."""
     return stock_circuits(program)[:1] or _rolled(program)[:1]
+
+
+def _measures_midway(program: Program) -> bool:
+    calls = program.own(ast.Call)
+    reads_picks = any(is_call_of(x, "general_kraus") and not isinstance(program.parents[x], ast.Expr) for x in calls)
+    return reads_picks or any(is_call_of(x, "cond_measure", "cond_measurement", "post_select") for x in calls)
 
 
 def _for_compile_time(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
@@ -47,6 +55,7 @@ def _for_compile_time(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]
     comment = "# The gates are recorded, and compiled into one short loop."
     patch = drop_in.switched(evidence, "circuit", "CompiledCircuit", comment)
     stake = drop_in.circuit_cost(evidence).times(*COMPILED_SHARES)
+    stake = stake.times(HANDED_OVER_SHARE, HANDED_OVER_SHARE) if _measures_midway(evidence.program) else stake
     stake = Stake() if circuits.qubits == 2 and circuits.gates < FEWEST_GATES else stake
     yield Proposal.of(patch, first, "the circuits are compiled", comment, stake, "compile time")
 

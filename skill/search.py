@@ -36,6 +36,9 @@ IMPORTS_ALONE_SHARE = 0.2
 IMPORTS_ALONE_SECONDS = 1.5
 # The time left is guessed as three attempts of four runs, since most open hypotheses lapse with the next win.
 RUNS_LEFT = 12
+# No choice among a few noisy runs yields such a gain, so the original need not be timed anew.
+CLEAR_GAIN = 2.5
+SLOW_RUN = 1.15
 
 # Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
 Proposer = Callable[["Search"], None]
@@ -224,7 +227,7 @@ class Search:
         try:
             stopwatch.pool(delivered).append(stopwatch.time(delivered))
             # Where the saved winners were all that was tried, nothing was selected by the original's time.
-            if len(self.attempts) > self.replayed:
+            if len(self.attempts) > self.replayed and not self._is_beyond_doubt():
                 stopwatch.pool(original).append(stopwatch.time(original))
             self.confirmation = stopwatch.compare(original, delivered, self.goal)
         except Unfinished as stop:
@@ -233,6 +236,13 @@ class Search:
         fits_only_now = self.judge.max_memory and self.confirmation.memory.is_gain
         if not (self.confirmation.gain.is_gain or fits_only_now):
             self.note, self.kept = f"The gain did not hold in new runs: {self.confirmation.gain}.", []
+
+    def _is_beyond_doubt(self) -> bool:
+        """The gain is large, and the original's timed run was no slow one: its profile took as long."""
+        before, after = (self.judge.stopwatch.pool(x) for x in (self.original.candidate, self.delivered))
+        profiled = self.original.trial.record
+        is_typical = all(x.total <= SLOW_RUN * (profiled.seconds + profiled.skipped_seconds) for x in before)
+        return is_typical and self.goal.ratio(before, after).estimate > CLEAR_GAIN
 
     @property
     def measurement(self) -> Measurement | None:
