@@ -23,7 +23,8 @@ def _key(job: Job, args: Sequence[str]) -> str:
 
 def _is_timed(job: Job) -> bool:
     """Such a trial is never kept: the machine's speed may have changed, and only one side would show it."""
-    return not job.settings.get("observe") or any(map(job.settings.get, ("cache", "xla_flags", "device_probe")))
+    probes_xla = any(map(job.settings.get, ("cache", "xla_flags", "device_probe"))) and not job.settings.get("lenient")
+    return probes_xla or not job.settings.get("observe")
 
 
 class Journal:
