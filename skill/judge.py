@@ -48,7 +48,7 @@ class Judge:
         return self.planter.planted(candidate, self.longest)
 
     def rule_on(self, candidate: Candidate, best: Version, allowance: Allowance | None = None) -> Ruling:
-        """Time it once, since most losers show at once; then verify; then time until it is clear."""
+        """Time it until the answer is clear, which for most losers is at once. Only a winner is verified."""
         if doubt := self.verifier.doubt(candidate):
             return Ruling("unverified", doubt)
         candidate = self.planted(candidate)
@@ -57,17 +57,14 @@ class Judge:
             if self.max_memory and self.stopwatch.pool(candidate)[-1].memory > self.max_memory:
                 return Ruling("reverted", "it needs more memory than --max-memory allows")
             goal = self.goal_for(best)
-            glance = self.stopwatch.glance(best.candidate, candidate, goal)
-            if glance.is_hopeless:
-                return self._reverted(glance)
-            verification, trial = self.verify(candidate, best, allowance)
-            if verification.verdict != "equal":
-                return Ruling(verification.verdict, verification.reason, glance)
             measurement = self.stopwatch.compare(best.candidate, candidate, goal)
         except Unfinished as stop:
             return self._stopped(stop.trial)
-        if trial is None or not measurement.gain.is_gain:
+        if not measurement.gain.is_gain:
             return self._reverted(measurement)
+        verification, trial = self.verify(candidate, best, allowance)
+        if trial is None or verification.verdict != "equal":
+            return Ruling(verification.verdict, verification.reason, measurement)
         return Ruling("kept", f"{measurement.gain} by {goal}", measurement, Version(candidate, trial, verification))
 
     def verify(
