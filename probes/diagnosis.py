@@ -91,7 +91,8 @@ def observe(runner: Runner, original: Candidate, deadline_share: float | None = 
         raise ScriptError("The script could not be started within the budget. Raise --budget.") from None
     record = trial.record
     worked = record.circuits.gates or record.circuits.library_calls
-    if record.ending == "deadline" and not worked:
+    # A trial that had to be killed has left no record, which says nothing about its work.
+    if record.ending == "deadline" and record.phases and not worked:
         raise ScriptError(
             f"The script did no circuit work in {trial.seconds:.0f} s; it was {record.message}. "
             "If it needs longer to start, raise --budget."

@@ -1,5 +1,6 @@
 """A/B timing: fresh processes in turn, until the answer is clear."""
 
+import dataclasses
 import math
 import statistics
 from collections import defaultdict
@@ -19,6 +20,9 @@ MOST_PAIRS = 5
 HOPELESS = {1: 1.03, 2: 1.10, 3: 1.13, 4: 1.15}
 # Added to a phase's time, so that two phases of next to nothing have a ratio near 1.
 NEGLIGIBLE_SECONDS = 0.05
+# Of the budget: timing such a run again would leave too little for verifying it.
+LONG_RUN_SHARE = 0.1
+UNSLOWED_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -167,6 +171,15 @@ class Stopwatch:
             raise Unfinished(trial)
         self.walls[candidate] = max(trial.seconds, self.walls.get(candidate, 0.0))
         return Timing.of(trial)
+
+    def adopt(self, candidate: Candidate, observed: Trial) -> None:
+        """A long profile counts as a timed run if nearly all of it went to work that observing does not slow."""
+        record = observed.record
+        unslowed = sum(record.phases.get(phase, 0.0) for phase in ("import", "path search", "lower", "compile"))
+        is_long = record.seconds > LONG_RUN_SHARE * self.runner.budget
+        if observed.finished and is_long and unslowed > UNSLOWED_SHARE * (record.seconds + record.skipped_seconds):
+            self.pool(candidate).append(Timing.of(dataclasses.replace(observed, seconds=record.seconds)))
+            self.walls[candidate] = record.seconds
 
     def pool(self, candidate: Candidate) -> list[Timing]:
         return self.timings[candidate]

@@ -41,6 +41,7 @@ class Judge:
         self.verifier = Verifier(runner, original.candidate, original.trial)
         self.longest = PATIENCE * original.trial.seconds + PATIENCE_SECONDS
         self.stopwatch = Stopwatch(runner, self.verifier.caps_for, self.longest)
+        self.stopwatch.adopt(original.candidate, original.trial)
         self.planter = Planter(runner, max_memory, goal.calls / goal.script_calls if goal.calls else 1.0)
 
     def planted(self, candidate: Candidate) -> Candidate:

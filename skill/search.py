@@ -213,7 +213,8 @@ class Search:
             self.parents = [*self.parents, self.best]
             self.best, self.kept = ruling.version, [*self.kept, (lead, ruling.measurement)]
             walls = self.judge.stopwatch.walls
-            self.runner.reserve = 1.2 * walls[self.original.candidate] + 2 * walls[self.best.candidate]
+            again = 0.0 if self._is_beyond_doubt(self.best.candidate) else walls[self.original.candidate]
+            self.runner.reserve = 1.2 * again + 2 * walls[self.best.candidate]
 
     @property
     def delivered(self) -> Candidate:
@@ -227,7 +228,7 @@ class Search:
         try:
             stopwatch.pool(delivered).append(stopwatch.time(delivered))
             # Where the saved winners were all that was tried, nothing was selected by the original's time.
-            if len(self.attempts) > self.replayed and not self._is_beyond_doubt():
+            if len(self.attempts) > self.replayed and not self._is_beyond_doubt(delivered):
                 stopwatch.pool(original).append(stopwatch.time(original))
             self.confirmation = stopwatch.compare(original, delivered, self.goal)
         except Unfinished as stop:
@@ -237,9 +238,9 @@ class Search:
         if not (self.confirmation.gain.is_gain or fits_only_now):
             self.note, self.kept = f"The gain did not hold in new runs: {self.confirmation.gain}.", []
 
-    def _is_beyond_doubt(self) -> bool:
+    def _is_beyond_doubt(self, candidate: Candidate) -> bool:
         """The gain is large, and the original's timed run was no slow one: its profile took as long."""
-        before, after = (self.judge.stopwatch.pool(x) for x in (self.original.candidate, self.delivered))
+        before, after = (self.judge.stopwatch.pool(x) for x in (self.original.candidate, candidate))
         profiled = self.original.trial.record
         is_typical = all(x.total <= SLOW_RUN * (profiled.seconds + profiled.skipped_seconds) for x in before)
         return is_typical and self.goal.ratio(before, after).estimate > CLEAR_GAIN

@@ -42,3 +42,11 @@ def test_a_script_that_needs_all_its_trips_runs_in_full(observe):
 
 def test_where_a_full_run_does_not_fit_the_cut_is_named(observe):
     assert "cut short" in diagnosis.why_unfinished(observe(steps=100_000, key=99_999))
+
+
+def test_a_run_that_had_to_be_killed_is_unfinished_and_not_idle(tmp_path):
+    stuck = Candidate.read(script(tmp_path, "import re\nre.match('(a+)+$', 'a' * 99 + 'b')\n"))
+    with Runner.open([], 6, allow_network=False) as runner:
+        trial = diagnosis.observe(runner, stuck)
+    assert "does not return" in diagnosis.why_unfinished(trial)
+    assert not diagnosis.diagnose(trial).finished

@@ -17,17 +17,50 @@ from tc_optimize.skill.judge import Judge, Version
 from tc_optimize.skill.search import Search
 
 
-def rule(name, stake, files=(), **settings):
+def rule(name, stake, files=(), staging=0.0, **settings):
     def rewrite(place, evidence):
         patch = Patch(evidence.program, place)
         patch.replace(place, repr(name))
         patch.files |= dict.fromkeys(files, b"")
-        return [Proposal.of(patch, place, name, "# unused", Stake(steady=stake))]
+        return [Proposal.of(patch, place, name, "# unused", Stake(staging, stake))]
 
     def find(program):
         return [node for node in program.own(ast.Constant) if node.value == "slow"]
 
     return Rule(name, "", "", find, rewrite, **settings)
+
+
+@pytest.mark.parametrize(
+    ("phase", "profiled", "timed", "after", "runs"),
+    [
+        ("compile", 100, 100, 10, 0),
+        ("compile", 30, 30, 3, 1),
+        ("steady execution", 100, 100, 10, 1),
+        ("steady execution", 100, 150, 10, 2),
+        ("steady execution", 100, 100, 45, 2),
+    ],
+)
+def test_the_original_is_timed_only_as_often_as_the_result_needs(
+    tmp_path, monkeypatch, phase, profiled, timed, after, runs
+):
+    def trial(seconds):
+        phases = dict.fromkeys(PHASES, 0.0) | {phase: seconds}
+        return Trial(Record(seconds=seconds, phases=phases, circuits=CircuitFacts(backend="jax")), seconds, 1, tmp_path)
+
+    def run(job):
+        started.append(job.candidate)
+        return [trial(timed if job.candidate == original else after)]
+
+    monkeypatch.setattr(Verifier, "verify", lambda *_: (Verification("equal"), trial(after)))
+    started, original = [], Candidate(tmp_path / "run.py", b"'slow'\n")
+    runner = SimpleNamespace(run=run, budget=600, elapsed=0)
+    judge = Judge(runner, Version(original, trial(profiled), Verification("equal")), Goal(), None)
+    search = Search(
+        runner, judge, [rule("plain", 0, staging=90) if phase == "compile" else rule("plain", 90)], Goal(), print
+    )
+    search.run(isolate=False)
+    assert search.confirmation.gain.estimate == pytest.approx(timed / after)
+    assert started.count(original) == runs
 
 
 @pytest.mark.parametrize(
