@@ -40,6 +40,19 @@ def summing(p):
     return total + weight
 
 
+@jax.checkpoint
+@jax.jit
+def layer(state, angles):
+    return turned(state, 0, angles[0])
+
+
+def jitted_layers(p):
+    state = tc.Circuit(2).state()
+    for t in range(6):
+        state = layer(state, p[t : t + 1])
+    return state
+
+
 def one_circuit(p):
     c = tc.Circuit(2)
     for t in range(6):
@@ -75,13 +88,14 @@ def reading_its_item(p):
     return state * t
 
 
-for evolve in (from_none, alternating, summing):
+for evolve in (from_none, alternating, summing, jitted_layers):
     print(*jax.jit(jax.value_and_grad(lambda p: jnp.cumsum(evolve(p).real).sum()))(jnp.linspace(0.1, 1.0, 7)))
 for evolve in (one_circuit, looking_back, branching, closing_over, reading_its_item):
     jax.make_jaxpr(evolve)(jnp.ones(6))
 """
 
 HITS = {
+    "jitted_layers": "layer(state, jax.lax.dynamic_slice_in_dim(p, t, 1))",
     "from_none": "state = scan_trips(one_trip, state, range(6), 1)",
     "alternating": "turned(state, (phase + 1) % 2, p[t - 1] * t)",
     "summing": "(state, total, weight) = scan_trips(one_trip, (state, total, None), p, 1)",

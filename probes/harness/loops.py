@@ -79,6 +79,7 @@ class _Entry:
     started: float = field(default_factory=time.perf_counter)
     trips: int = 0
     trip_gate: int = 0
+    trip_work: int = 0
     structure: list[int] | None = None
     marks: list[_Mark] = field(default_factory=list)
     staging: float = 0.0  # the clock of staging, after the last trip
@@ -195,14 +196,16 @@ class Loops:
         if entry.trips:
             facts.working |= self.work_done() > entry.work_before
             structure = log[entry.trip_gate :]
-            facts.uniform &= entry.structure in (None, structure)
-            entry.structure = structure
+            # A jitted layer applies its gates only on the trip that traces it.
+            if structure or self.work_done() == entry.trip_work:
+                facts.uniform &= entry.structure in (None, structure)
+                entry.structure = structure
             if entry.trips & (entry.trips - 1) == 0:
                 entry.marks.append(self._mark(entry))
         if entry.trips == 1 and facts.working and not facts.variables:
             values = {name: usercode.lookup(entry.frame, name) for name in entry.shape.names}
             facts.variables = {name: kind_of(v) for name, v in values.items() if v is not usercode.MISSING}
-        entry.trip_gate = len(log)
+        entry.trip_gate, entry.trip_work = len(log), self.work_done()
 
     def _runs_too_long(self, entry: _Entry) -> bool:
         allowance, now = self.plan.allowance, time.perf_counter()
