@@ -1,14 +1,11 @@
 """A change that has a price stays only if it is well ahead of the best version without it."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 from .agenda import Agenda, hypothesis_of
 from .results import Rival
 from .scout import Chain, scouted
-
-if TYPE_CHECKING:
-    from .search import Search
+from .search import Search
 
 # One run must be this much better than the last to be followed.
 LEAST_GAIN = 1.1
@@ -16,7 +13,7 @@ LEAST_GAIN = 1.1
 PATIENCE = 1.5
 
 
-def challenge(search: "Search") -> None:
+def challenge(search: Search) -> None:
     judge = search.judge
     # Nothing that a spec has pinned or saved is taken back.
     own = [(at, lead) for at, (lead, _) in enumerate(search.kept) if not search.tuning.pins(lead.steps)]
@@ -41,7 +38,7 @@ def challenge(search: "Search") -> None:
         _go_back(search, at, chain, agenda, f"only {measured.gain} ahead of the best version without {rule.name}")
 
 
-def _go_back(search: "Search", at: int, chain: Chain, agenda: Agenda, reason: str) -> None:
+def _go_back(search: Search, at: int, chain: Chain, agenda: Agenda, reason: str) -> None:
     """Search again from before a kept change. If that ends well behind after all, the change stays."""
     search.say(f"  {reason}")
     attempts = search.attempts

@@ -22,6 +22,7 @@ from .agenda import LEAST_SHARE, hypothesis_of, survey
 from .claude.records import PROPOSER, Settings
 from .delivery import Outputs
 from .judge import Judge, Version
+from .loop import run_loop
 from .report import Report
 from .rescue import rescue
 from .results import Advice, Comparison, Optimization, ProfileResult
@@ -176,7 +177,7 @@ def optimize(
             if proposer and not written.trial.finished:
                 proposer.decline("the script does not finish as written. Run it at a smaller size, or raise --budget")
             if first.trial.finished:
-                search.run(isolate, allow, proposer)
+                run_loop(search, isolate, allow, proposer)
             return written, search
 
         written, search = tuner.with_kept_runs(runner, searched, progress)

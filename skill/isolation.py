@@ -1,13 +1,11 @@
 """`--isolate`: each kept change alone against the original, and the last version without each of a rule's parts."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .search import Search
+from .search import Search
 
 
-def isolate(search: "Search") -> None:
+def measure_alone(search: Search) -> None:
     judge, attempts, best = search.judge, search.attempts, search.best.candidate
     alone = {lead.key: lead.proposal.candidate for lead in search.agenda.leads(search.original)}
     positions = [index for index, attempt in enumerate(attempts) if attempt.outcome == "kept"]

@@ -64,8 +64,9 @@ class Judge:
         if not measurement.gain.is_gain:
             return self._reverted(measurement)
         verification, trial = self.verify(candidate, best, allowance)
-        if trial is None or verification.verdict != "equal":
+        if verification.verdict != "equal":
             return Ruling(verification.verdict, verification.reason, measurement)
+        assert trial is not None
         return Ruling("kept", f"{measurement.gain} by {goal}", measurement, Version(candidate, trial, verification))
 
     def verify(

@@ -14,6 +14,7 @@ from tc_optimize.rewriters.evidence import Stake
 from tc_optimize.rewriters.patch import Patch
 from tc_optimize.rewriters.rule import Proposal, Rule
 from tc_optimize.skill.judge import Judge, Version
+from tc_optimize.skill.loop import run_loop
 from tc_optimize.skill.search import Search
 
 
@@ -58,7 +59,7 @@ def test_the_original_is_timed_only_as_often_as_the_result_needs(
     search = Search(
         runner, judge, [rule("plain", 0, staging=90) if phase == "compile" else rule("plain", 90)], Goal(), print
     )
-    search.run(isolate=False)
+    run_loop(search)
     assert search.confirmation.gain.estimate == pytest.approx(timed / after)
     assert started.count(original) == runs
 
@@ -89,7 +90,7 @@ def test_a_rule_with_a_price_must_be_well_ahead(tmp_path, monkeypatch, plain_sec
     search = Search(
         runner, judge, [rule("priced", 90, least_advantage=1.3), rule("plain", 80, plain_files)], Goal(), print
     )
-    search.run(isolate=False)
+    run_loop(search)
     assert [x.hypothesis.rule for x in search.attempts if x.outcome == "kept"] == [kept]
     assert kept.encode() in search.delivered.source
     assert search.rival.measurement.gain.estimate == pytest.approx(plain_seconds / 10)

@@ -19,6 +19,7 @@ from tc_optimize.rewriters.evidence import Stake
 from tc_optimize.rewriters.patch import Patch
 from tc_optimize.rewriters.rule import Proposal, Rule
 from tc_optimize.skill.judge import Judge, Version
+from tc_optimize.skill.loop import run_loop
 from tc_optimize.skill.search import Search
 
 
@@ -71,7 +72,7 @@ def search(tmp_path, monkeypatch):
         judge = Judge(runner, Version(original, trial(original), Verification("equal")), Goal(), None)
         tuning = linked(original.script, spec(tmp_path / "a.toml", *entries))
         found = Search(runner, judge, rules, Goal(), print, dataclasses.replace(tuning, is_unchanged=unchanged))
-        found.run(isolate=False)
+        run_loop(found)
         found.verified = verified
         found.story = [f"{x.hypothesis.change.strip()}: {x.outcome}" for x in found.attempts]
         return found

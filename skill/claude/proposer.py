@@ -76,7 +76,7 @@ class _Bench:
 
 
 class Claude:
-    """A proposer for `Search.run`. Whatever goes wrong with it, the search goes on."""
+    """A proposer for `run_loop`. Whatever goes wrong with it, the search goes on."""
 
     def __init__(self, settings: Settings, say: Callable[[str], None], is_last: bool = True) -> None:
         self.settings, self.is_last = settings, is_last
