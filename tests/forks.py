@@ -5,11 +5,14 @@ import json
 import multiprocessing
 import os
 import runpy
+import secrets
 import sys
 import tempfile
 import time
 from pathlib import Path
 from unittest import mock
+
+from numpy.random import bit_generator
 
 from tc_optimize.probes import trials
 from tc_optimize.probes.exhaustion import with_cause
@@ -27,6 +30,8 @@ def _child(folder, function, *args):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), stream)
     os.environ |= {"MPLBACKEND": "Agg", "MPLCONFIGDIR": str(folder), "TMPDIR": str(folder)}
     tempfile.tempdir = None  # a preloaded module may have looked it up
+    # NumPy bound its source of seeds at the preload, before a trial could replace that.
+    bit_generator.randbits = lambda count: secrets.randbits(count)
     function(*args)
 
 
