@@ -83,6 +83,18 @@ class _Closure:
     definitions: list[ast.stmt] = field(default_factory=list)
 
 
+def _bindings_before(statement: ast.stmt, variable: Variable, evidence: Evidence) -> list[ast.AST]:
+    """Without the one in `f = jit(f)`, where the `f` that is jitted has just been defined."""
+    program, bindings = evidence.program, evidence.variables.bindings.get(variable, [])
+    others = [x for x in bindings if not program.contains(statement, x)]
+    block = program.block_of(statement)
+    return (
+        others
+        if others and all(program.statement_of(x) in block[: block.index(statement)] for x in others)
+        else bindings
+    )
+
+
 def _can_be_copied(evidence: Evidence, variable: Variable, definition: ast.stmt) -> bool:
     is_parameter = isinstance(evidence.variables.bindings[variable][0], ast.arg)
     is_whole = not is_parameter and not evidence.variables.is_mutated(variable)
@@ -103,7 +115,7 @@ def _closure(code: ast.AST, evidence: Evidence, built: JitFacts) -> _Closure:
     closure, waiting, seen = _Closure(), [code], set()
     while waiting:
         for variable in variables.read_by([waiting.pop()]):
-            bindings = variables.bindings.get(variable, [])
+            bindings = _bindings_before(statement, variable, evidence)
             indirect = variables.captured_by(variables.definitions(variable))
             if variable in seen or not (varies(variable) or any(map(varies, indirect))):
                 continue
@@ -180,10 +192,12 @@ def _static_positions(jit: ast.expr) -> list[int]:
 def _remove_unused(patch: Patch, evidence: Evidence, definitions: list[ast.stmt], code: ast.AST) -> None:
     """A local definition that only the jitted function used has moved with it."""
     program, variables = evidence.program, evidence.variables
-    gone = set(ast.walk(code))
+    gone, statement = set(ast.walk(code)), program.statement_of(code)
     for definition in reversed(definitions):
         bound = variables.written_by([definition])
         uses = [x for x in walk(program.tree, ast.Name) if isinstance(x.ctx, ast.Load) and variables.of(x) in bound]
+        if bound <= variables.written_by([statement]):  # from there on, the name means the jitted function
+            uses = [x for x in uses if position(x) < position(statement)]
         if program.parents[definition] is not program.tree and gone.issuperset(uses):
             gone.update(ast.walk(definition))
             patch.replace_statement(definition, "")

@@ -32,10 +32,15 @@ def _packages(statement: ast.stmt) -> set[str]:
 
 
 def find(program: Program) -> list[ast.stmt]:
-    """The first import of TensorCircuit."""
+    """The first import of TensorCircuit in each file."""
     if any(f"_kernels.{_KERNEL}" in name for x in walk(program.tree, ast.Import) for name in _imported_by(x)):
         return []
-    return [statement for statement in program.tree.body if _packages(statement) == {"tensorcircuit"}][:1]
+    imports = [statement for statement in program.tree.body if _packages(statement) == {"tensorcircuit"}]
+    return list({program.layout.part_of(statement): statement for statement in reversed(imports)}.values())
+
+
+def _seconds_of(statement: ast.stmt, evidence: Evidence) -> float:
+    return evidence.cost_of_lines([statement]).steady
 
 
 def _first_of_block(statement: ast.stmt, program: Program) -> ast.stmt:
@@ -48,6 +53,9 @@ def _first_of_block(statement: ast.stmt, program: Program) -> ast.stmt:
 
 def rewrite(statement: ast.stmt, evidence: Evidence) -> list[Proposal]:
     program = evidence.program
+    # Only the import that runs first loads anything.
+    if statement is not max(find(program), key=lambda x: _seconds_of(x, evidence)):
+        return []
     own = [name for x in walk(program.tree, ast.stmt) for name in _imported_by(x)]
     unused = [share for library, share in _SHARES.items() if not any(name.startswith(library) for name in own)]
     sets_jax = evidence.on_jax or any(x.value == "jax" for x in walk(program.tree, ast.Constant))

@@ -164,7 +164,15 @@ class Variables:
         return [x for x in self.bindings.get(variable, []) if isinstance(x, ast.FunctionDef)] if variable else []
 
     def is_mutated(self, variable: Variable) -> bool:
-        return any(self._changed_by(node) == variable for node in ast.walk(self.program.tree))
+        changes = (node for node in ast.walk(self.program.tree) if self._changed_by(node) == variable)
+        return not all(map(self._initializes, changes))
+
+    def _initializes(self, node: ast.AST) -> bool:
+        """Whether it is a constructor's `self.x = ...`."""
+        function = self.program.function_of(node)
+        if not (isinstance(function, ast.FunctionDef) and function.name == "__init__"):
+            return False
+        return isinstance(node, ast.Attribute) and [ast.unparse(node.value)] == [x.arg for x in function.args.args[:1]]
 
     def _called_from(self, tree: ast.AST) -> list[ast.AST]:
         if tree not in self._callees:

@@ -49,6 +49,23 @@ def static_float():
     print([float(f(0.3, h, 2)) for h in (0.5, 1.0, 1.5)])
 
 
+def same_name(h):
+    def slope(p):
+        return jax.grad(energy)(p, h)
+
+    slope = K.jit(slope)
+    print(slope(0.3), slope(0.4))
+
+
+def wraps_itself_again():
+    def slope(p):
+        return energy(p, 1.0)
+
+    for _ in range(3):
+        slope = K.jit(jax.grad(slope))
+        print(slope(0.3))
+
+
 def captures_a_new_list():
     for h in (0.5, 1.0):
         table = {}
@@ -62,7 +79,8 @@ def built_once():
 
 
 for strength in (0.5, 1.0, 1.5):
-    decorated(strength)
+    decorated(strength), same_name(strength)
+wraps_itself_again()
 per_restart(), rebinds_a_global(), static_float(), captures_a_new_list(), built_once()
 """
 
@@ -70,6 +88,7 @@ HITS = {
     "decorated": "def decorated(h):\n    gradient = functools.partial(compiled_gradient, h)",
     "per_restart": "vg = functools.partial(compiled_vg, h)",
     "rebinds_a_global": "def compiled_g(field, *args, **kwargs):\n    def reads_field(p):",
+    "same_name": "def same_name(h):\n    slope = functools.partial(compiled_slope, h)",
     "static_float": "static_argnums=(2,)",
 }
 
@@ -84,7 +103,7 @@ def test_rewrites(study, case):
     assert HITS[case] in study.after(case)
 
 
-@pytest.mark.parametrize("case", ["captures_a_new_list", "built_once"])
+@pytest.mark.parametrize("case", ["captures_a_new_list", "built_once", "wraps_itself_again"])
 def test_leaves_alone(study, case):
     assert not study.proposals(case)
 

@@ -4,11 +4,15 @@ import subprocess
 import sys
 
 import pytest
-from study import Study, numbers_in
+from study import Study, numbers_in, script
 
 from tc_optimize.probes.candidate import Candidate
+from tc_optimize.probes.timing import Goal
+from tc_optimize.probes.trials import Job, Runner
 from tc_optimize.rewriters.late_imports import RULE
 from tc_optimize.rewriters.program import Program
+from tc_optimize.skill.agenda import survey
+from tc_optimize.skill.judge import Version
 
 USES = """\
 import os, sys
@@ -71,3 +75,16 @@ def test_each_library_loads_when_it_is_used(tmp_path, backend, kernel):
 )
 def test_an_import_that_would_move_is_left_alone(tmp_path, source):
     assert not RULE.find(Program(Candidate(tmp_path / "run.py", source.encode())))
+
+
+@pytest.mark.parametrize(
+    ("imports", "edited"),
+    [("import tensorcircuit\nimport model", "run.py"), ("import model\nimport tensorcircuit", "model.py")],
+)
+def test_the_import_that_runs_first_is_the_one_to_change(tmp_path, imports, edited):
+    script(tmp_path, "import tensorcircuit as tc\n\n\ndef state():\n    return tc.Circuit(1).state()\n", "model.py")
+    original = Candidate.read(script(tmp_path, f"{imports}\nprint(model.state())\n"))
+    with Runner.open([], 120, False) as runner:
+        (trial,) = runner.run(Job(original, 60, {"observe": True}))
+    (lead,), _ = survey(Version(original, trial, None), [RULE], Goal())
+    assert b"_kernels.late_imports" in lead.proposal.candidate.content_of(edited)

@@ -165,6 +165,8 @@ def test_sums_act_as_matrices(use):
         (lambda y, t: jnp.tensordot(jnp.stack([t, 1 - t]), np.stack([A, B]), 1) @ y, False),
         (lambda y, t: t * jnp.kron(jnp.eye(32), jnp.array([[0, 1], [2, 0]])) @ y, False),
         (lambda y, t: (t * jnp.asarray(np.eye(64, k=1, dtype=int))) @ y, False),
+        (lambda y, t: sum(w * jnp.asarray(x) for w, x in [(t, A), (1.0, B)]) @ y, False),
+        (lambda y, t: (1 + t * A) @ y, True),
         (lambda y, t: (jnp.exp(t * A) + FULL) @ y, True),
     ],
 )

@@ -49,6 +49,23 @@ def frozen():
         print(measure(0.4))
 
 
+class Probe:
+    def __init__(self, width):
+        self.width = width
+        self.read = jax.jit(lambda angle: z(angle, self.width))
+
+
+class Dial:
+    def __init__(self):
+        self.gain = 1.0
+        self.show = jax.jit(lambda angle: z(angle * self.gain))
+
+
+probe, dial = Probe(2), Dial()
+for dial.gain in (1.0, 2.0):
+    print(probe.read(0.3), dial.show(0.3))
+
+
 def eager():
     matrix = tc.quantum.PauliStringSum2COO([[1], [2]], [0.5, 2.0])
     print(z(0.7).at[...].add(1), np.asarray(matrix.todense()), int(K.is_sparse(matrix)))
@@ -70,6 +87,7 @@ def study(tmp_path_factory):
     ("case", "after"),
     [
         ("decorated", "does.\n    @on_numpy\n    def measure"),
+        ("Probe", "self.read = on_numpy(lambda"),
         ("called", "measure = on_numpy(measure)"),
         ("eager", "on_numpy(tc.quantum.PauliStringSum2COO)([[1], [2]]"),
         ("eager", "on_numpy(z)(0.7)"),
@@ -79,7 +97,7 @@ def test_changes(study, case, after):
     assert after in study.after(case)
 
 
-@pytest.mark.parametrize("case", ["decorated", "called", "eager"])
+@pytest.mark.parametrize("case", ["decorated", "called", "Probe", "eager"])
 def test_same_numbers(study, case):
     study.assert_same_numbers([case])
 
@@ -87,6 +105,7 @@ def test_same_numbers(study, case):
 def test_near_misses(study):
     assert not study.proposals("differentiated") + study.proposals("frozen")
     assert "keeps the first value of scale" in study.reasons("frozen")
+    assert "keeps the first value of gain" in study.reasons("Dial")
     with mock.patch.multiple(no_compile, STOCK_SECONDS=(1e3, 0)):
         assert not study.under(no_compile.RULE).proposals("called")
 

@@ -89,7 +89,7 @@ def _by_terms(step: _Step, operands: list[Any]) -> Any:
     """The result of a step that can do without the dense matrix; otherwise None."""
     name, params = step.primitive.name, dict(step.params)
     operands = [x if _is_sparse(x) else jnp.asarray(x) for x in operands]
-    if name == "convert_element_type" and jnp.issubdtype(params["new_dtype"], jnp.complexfloating):
+    if name == "copy" or (name == "convert_element_type" and jnp.issubdtype(params["new_dtype"], jnp.complexfloating)):
         return operands[0]
     if name == "convert_element_type" and jnp.issubdtype(params["new_dtype"], jnp.floating):
         name = "real"
@@ -126,6 +126,14 @@ def _traced(function: Callable[..., Any], arguments: Any, folding: Callable[[], 
     return jax.make_jaxpr(flattened, return_shape=True)(*arguments)
 
 
+def _step_of(equation: Any, places: dict[int, int]) -> _Step:
+    """Python's `sum` starts with a zero, and adding any other number would fill a matrix."""
+    others = [x for x in equation.invars if not (isinstance(x, core.Literal) and np.ndim(x.val) == 0 and x.val == 0)]
+    if equation.primitive.name == "add" and len(others) == 1:
+        return _Step(core.primitives.copy_p, (), (places[id(others[0])],))
+    return _Step(equation.primitive, tuple(equation.params.items()), tuple(places[id(x)] for x in equation.invars))
+
+
 def formula_of(function: Callable[..., Any], *arguments: Any) -> tuple[Formula, list[Any]]:
     """The formula, which takes the arguments' leaves, and the numbers and arrays that the function holds or reads."""
     closed, shapes = _traced(function, arguments, contextlib.nullcontext)
@@ -138,7 +146,7 @@ def formula_of(function: Callable[..., Any], *arguments: Any) -> tuple[Formula, 
     literals = [x for x in read if isinstance(x, core.Literal)]
     atoms = [*literals, *jaxpr.constvars, *jaxpr.invars, *(x for equation in jaxpr.eqns for x in equation.outvars)]
     places = {id(atom): place for place, atom in enumerate(atoms)}
-    steps = (_Step(x.primitive, tuple(x.params.items()), tuple(places[id(y)] for y in x.invars)) for x in jaxpr.eqns)
+    steps = (_step_of(equation, places) for equation in jaxpr.eqns)
     results = tuple(places[id(x)] for x in jaxpr.outvars)
     formula = Formula(tuple(steps), tuple(x.aval for x in atoms), results, jax.tree.structure(shapes))
     given = zip([*(x.val for x in literals), *closed.consts], formula.types, strict=False)
