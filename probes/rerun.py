@@ -29,11 +29,12 @@ class Rerun:
     settings: dict[str, str]  # environment variables
 
 
-def _require_promise(candidate: Candidate, trial: Trial) -> None:
+def _require_promise(candidate: Candidate, trial: Trial, cold: list[Timing]) -> None:
     record = trial.record
     if not trial.finished:
         raise Skipped("the script did not finish")
-    compiling = compile_seconds(record)
+    # The observed run may have shared the machine.
+    compiling = min([compile_seconds(record), *(timing.staging for timing in cold)])
     if compiling < max(LEAST_SECONDS, LEAST_SHARE * (record.seconds + record.skipped_seconds)):
         raise Skipped(f"a compilation cache could save only {compiling:.1f} s")
     if files_naming("compilation_cache", candidate, record):
@@ -42,8 +43,8 @@ def _require_promise(candidate: Candidate, trial: Trial) -> None:
 
 def measure(stopwatch: Stopwatch, candidate: Candidate, trial: Trial) -> Rerun:
     """One run fills the cache, one checks the results against the observed `trial`, and one is timed."""
-    _require_promise(candidate, trial)
     runner, cold = stopwatch.runner, stopwatch.pool(candidate)
+    _require_promise(candidate, trial, cold)
     if runner.remaining < (RUNS + (not cold)) * trial.seconds:
         raise BudgetSpent
     cache = tempfile.mkdtemp(dir=runner.scratch)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from .candidate import Candidate
 from .harness.records import STAGING_PHASES, Cap
-from .intervals import MEMORY_SCATTER, TIME_SCATTER, Ratio, ratio
+from .intervals import FLOOR, MEMORY_SCATTER, TIME_SCATTER, Ratio, ratio
 from .trials import Job, Runner, Trial
 
 Objective = Literal["total", "staging", "steady", "memory"]
@@ -68,6 +68,7 @@ class Goal:
     script_calls: int = 1  # the number that the script makes
     # Between two versions, imports are the same and only hide a gain in their noise. A headline includes them.
     with_imports: bool = True
+    only_imports: bool = False  # the change touches nothing else, so the noise of the rest says nothing about it
 
     def __str__(self) -> str:
         return "time after imports" if self.objective == "total" and not self.with_imports else self.objective
@@ -82,9 +83,15 @@ class Goal:
 
     def ratio(self, before: list[Timing], after: list[Timing]) -> Ratio:
         scatter = MEMORY_SCATTER if self.objective == "memory" else TIME_SCATTER
-        old, new = ([self.cost(x) for x in side] for side in on_one_node(before, after))
+        before, after = on_one_node(before, after)
         # Without a node in common, nothing shows a difference.
-        return ratio(old or [1.0], new or [1.0], scatter)
+        old, new = ([self.cost(x) for x in side] or [1.0] for side in (before, after))
+        whole = ratio(old, new, scatter)
+        if not (self.only_imports and self.objective == "total" and whole.estimate > FLOOR):
+            return whole
+        rest = statistics.median(self.cost(x) - x.imports for x in before)
+        old, new = ([rest + x.imports for x in side] for side in (before, after))
+        return ratio(old, new, scatter * (1 - rest / statistics.median(old)))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def challenge(search: Search) -> None:
     scouting = search.agenda_of([other for other in others if not other.is_tuning])
     chain = scouted(judge, search.parents[at], scouting, LEAST_GAIN, PATIENCE * search.parents[at].trial.seconds)
     candidate = judge.planted(chain[-1][1].proposal.candidate) if chain else search.parents[at].candidate
-    if (measured := judge.stopwatch.try_compare(candidate, search.best.candidate, search.goal)) is None:
+    if (measured := judge.stopwatch.try_compare(candidate, search.best.candidate, judge.goal)) is None:
         return
     changes = [hypothesis_of(lead, parent.candidate, judge.original.candidate) for parent, lead in chain]
     search.rival = Rival(rule.name, changes, measured)
@@ -53,7 +53,7 @@ def _go_back(search: Search, at: int, chain: Chain, agenda: Agenda, reason: str)
         search.climb()
     finally:
         pools = (search.judge.stopwatch.pool(version.candidate) for version in (search.best, before[0]))
-        if search.goal.ratio(next(pools), next(pools)).estimate >= least:
+        if search.judge.goal.ratio(next(pools), next(pools)).estimate >= least:
             search.best, search.kept, search.parents, search.agenda = before
             withdrawn, reason = list(range(count, len(attempts))), "well behind the version that was kept"
         for index in (index for index in withdrawn if attempts[index].outcome == "kept"):

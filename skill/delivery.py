@@ -35,7 +35,7 @@ def _finished(content: bytes, changes: Sequence[tuple[Lead, Measurement]]) -> by
         elif lead.rule.saves_set_up:
             ratios = f"{saved_seconds(measured):.1f} s of set-up"
         elif lead.rule.saves_imports:
-            ratios = f"{measured.before.total - measured.after.total:.1f} s"
+            ratios = f"{measured.before.imports - measured.after.imports:.1f} s"
         line = re.compile(rf"(?m)^([ \t]*){re.escape(lead.proposal.comment)}(?=\r?\n)(?!\s*# Measured)")
         text = line.sub(rf"\g<0>{source.newline}\1# Measured gain: {ratios}.", text, count=1)
     return sealed(text.encode(source.encoding), newline=source.newline)

@@ -103,7 +103,7 @@ class Search:
     @contextlib.contextmanager
     def counting_imports(self, counting: bool = True) -> Iterator[None]:
         usual = self.judge.goal
-        self.judge.goal = self.goal if counting else usual
+        self.judge.goal = dataclasses.replace(self.goal, only_imports=True) if counting else usual
         try:
             yield
         finally:

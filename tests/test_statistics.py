@@ -3,6 +3,8 @@
 import itertools
 import random
 
+import pytest
+
 from tc_optimize.probes.timing import MOST_PAIRS, Goal, Measurement, Timing, alternate
 
 
@@ -61,3 +63,20 @@ def test_break_even_and_expected_calls():
 def test_a_loss_within_the_noise_has_no_break_even():
     before, after = [Timing(25, 20, 1.0, 1e9)], [Timing(8, 3, 1.1, 1e9)]
     assert Measurement.of(before, after, Goal(script_calls=200)).break_even_calls is None
+
+
+def run_of(imports, rest):
+    return [Timing(imports + rest, 1.0, 1.0, 1e9, imports=imports)]
+
+
+def test_shorter_imports_are_proven_by_one_pair_and_get_no_credit_for_the_rest():
+    before, lucky = run_of(3.0, 6.0), run_of(1.0, 5.0)
+    assert not Goal().ratio(before, lucky).is_gain
+    gain = Goal(only_imports=True).ratio(before, lucky)
+    assert gain.is_gain
+    assert gain.estimate == pytest.approx(9 / 7)
+
+
+@pytest.mark.parametrize("after", [run_of(1.0, 8.5), run_of(3.0, 2.0), run_of(2.6, 5.5)])
+def test_shorter_imports_lose_if_the_rest_takes_the_time_or_they_are_hardly_shorter(after):
+    assert not Goal(only_imports=True).ratio(run_of(3.0, 6.0), after).is_gain
