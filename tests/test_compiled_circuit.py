@@ -9,7 +9,7 @@ import pytest
 import tensorcircuit as tc
 from random_circuits import NAMES, PARAMETERS, random_circuit
 
-from tc_optimize.rewriters.kernels import memory
+from tc_optimize.rewriters.kernels import evolution, memory
 from tc_optimize.rewriters.kernels.circuit import CompiledCircuit
 from tc_optimize.rewriters.kernels.gather import gathered
 
@@ -58,7 +58,11 @@ def test_states_agree(seed):
         {"seed": 3, "qubits": 8, "gates": 40, "names": LAYERED, "inputs": True},
     ],
 )
-def test_values_and_gradients_agree(circuit):
+def test_values_and_gradients_agree(circuit, monkeypatch):
+    # The wide steps of single precision, in a precision that shows small mistakes.
+    monkeypatch.setattr(
+        evolution, "_width", lambda qubits, ops, *_, own=evolution._width: own(qubits, ops, "float32", False)
+    )
     compiled = gathered(functools.partial(cost, CompiledCircuit, **circuit))
     expected = jax.value_and_grad(functools.partial(cost, tc.Circuit, **circuit))(THETA)
     close(jax.jit(jax.value_and_grad(compiled))(THETA), expected)

@@ -42,11 +42,23 @@ def _steps(ops: tuple[Op, ...], width: int, fused: bool) -> list[Step]:
     return steps
 
 
+def _width(qubits: int, ops: tuple[Op, ...], real: str, on_numpy: bool) -> int:
+    """In double precision, XLA takes longer for one wide matrix than for two narrow steps."""
+    pays = qubits >= TWO_PAIRS_FROM and (on_numpy or real == "float32")
+    return WIDEST if pays or any(len(op.qubits) > 2 for op in ops) else 2
+
+
 @functools.lru_cache(maxsize=64)
 def _plan(
-    qubits: int, ops: tuple[Op, ...], entries: int, exponents: tuple[Any, ...], from_zero: bool, fused: bool, real: str
+    qubits: int,
+    ops: tuple[Op, ...],
+    entries: int,
+    exponents: tuple[Any, ...],
+    from_zero: bool,
+    fused: bool,
+    real: str,
+    width: int,
 ) -> Plan:
-    width = WIDEST if qubits >= TWO_PAIRS_FROM or any(len(op.qubits) > 2 for op in ops) else 2
     steps = _steps(ops, width, fused)
     if not steps or steps[-1].chains or steps[-1].has_phase:
         steps.append(Step())
@@ -101,9 +113,11 @@ def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, wit
     angles = pack(tape.angles.items, dtype if tape.angles.is_complex else real, passes.gather)
     ops, entries = channels.with_mixtures(tape, pack(tape.entries.items, dtype, passes.gather), passes.gather)
     jumps = channels.jumps_of(tape, passes.gather)
-    plan = _plan(tape.qubits, ops, entries.size, tuple(tape.exponents), start is None, passes.fuse, real)
     known = all(library(x) is np for x in (angles, entries, start, jumps and jumps.draws))
-    if known and (tape.qubits <= NUMPY_UP_TO or not with_jax):
+    on_numpy = known and (tape.qubits <= NUMPY_UP_TO or not with_jax)
+    width = _width(tape.qubits, ops, real, on_numpy)
+    plan = _plan(tape.qubits, ops, entries.size, tuple(tape.exponents), start is None, passes.fuse, real, width)
+    if on_numpy:
         return _run(plan, angles, entries, start, jumps, _Static(tape.qubits))
     walk = memory.plain if not passes.memory else memory.unitary if tape.unitary else memory.general
     has_phase = () if passes.reroll or plan.moves.has_phase is None else tuple(plan.moves.has_phase.tolist())
