@@ -1,4 +1,4 @@
-"""The first run of a script that fails after a loop that was cut."""
+"""The first run of a script: its faults, and those that cutting its loops brings."""
 
 import pytest
 from study import script
@@ -42,6 +42,22 @@ def test_a_script_that_needs_all_its_trips_runs_in_full(observe):
 
 def test_where_a_full_run_does_not_fit_the_cut_is_named(observe):
     assert "cut short" in diagnosis.why_unfinished(observe(steps=100_000, key=99_999))
+
+
+def test_sizes_may_be_numpys_integers(tmp_path):
+    source = """
+    import numpy as np
+    import tensorcircuit as tc
+
+    for n in np.array([3, 70]):
+        c = tc.Circuit(n)
+        for i in range(n - 1):
+            c.cnot(i, i + 1)
+    print(c.gate_count())
+    """
+    with Runner.open([], 600, allow_network=False) as runner:
+        circuits = diagnosis.observe(runner, Candidate.read(script(tmp_path, source))).record.circuits
+    assert (circuits.qubits, circuits.widest_cone) == (70, 70)
 
 
 def test_a_run_that_had_to_be_killed_is_unfinished_and_not_idle(tmp_path):

@@ -114,7 +114,7 @@ class Circuits:
             subclass._evolve = perturbed
 
     def _note(self, circuit: Any, name: str | None, qubits: tuple[Any, ...]) -> None:
-        facts, width = self.facts, circuit._nqubits
+        facts, width = self.facts, int(circuit._nqubits)
         facts.gates += 1
         if facts.backend != "jax":  # also where a read-out follows on another back end
             facts.backend = self.tc.backend.name

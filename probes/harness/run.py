@@ -188,7 +188,8 @@ class Trial:
                 record.fusions = fusions.largest(fusions.compiled_programs(), usercode.loaded)
 
     def _write(self) -> None:
-        text = json.dumps(dataclasses.asdict(self.record))
+        # The script's sizes and indices may be NumPy's numbers.
+        text = json.dumps(dataclasses.asdict(self.record), default=lambda number: number.item())
         draft = Path(self.plan.scratch, "draft")
         draft.write_text(text)
         draft.replace(draft.with_name(RECORD_FILE))
