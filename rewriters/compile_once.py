@@ -120,6 +120,9 @@ def _closure(code: ast.AST, evidence: Evidence, built: JitFacts) -> _Closure:
             if variable in seen or not (varies(variable) or any(map(varies, indirect))):
                 continue
             seen.add(variable)
+            # An attribute that the sweep leaves alone comes along with its object.
+            if variable.scope is None and (swept | afterwards).isdisjoint({variable, *indirect}):
+                continue
             found = built.variables.get(variable.name) if variable.scope else None
             definition = program.statement_of(bindings[0]) if len(bindings) == 1 else None
             if variable in afterwards or variable.scope is None:

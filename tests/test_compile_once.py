@@ -57,6 +57,25 @@ def same_name(h):
     print(slope(0.3), slope(0.4))
 
 
+class Solver:
+    def __init__(self, model):
+        self.model = model
+
+    def run(self, h):
+        cost = K.jit(lambda p: self.model(p, h))
+        print(cost(0.3))
+
+
+class Retuned:
+    def measure(self):
+        print(K.jit(lambda p: energy(p, self.h))(0.3))
+
+
+solver, retuned = Solver(energy), Retuned()
+for retuned.h in (0.5, 1.0, 1.5):
+    solver.run(2 * retuned.h), retuned.measure()
+
+
 def wraps_itself_again():
     def slope(p):
         return energy(p, 1.0)
@@ -89,6 +108,7 @@ HITS = {
     "per_restart": "vg = functools.partial(compiled_vg, h)",
     "rebinds_a_global": "def compiled_g(field, *args, **kwargs):\n    def reads_field(p):",
     "same_name": "def same_name(h):\n    slope = functools.partial(compiled_slope, h)",
+    "Solver": "cost = functools.partial(compiled_cost, self, h)",
     "static_float": "static_argnums=(2,)",
 }
 
@@ -103,7 +123,7 @@ def test_rewrites(study, case):
     assert HITS[case] in study.after(case)
 
 
-@pytest.mark.parametrize("case", ["captures_a_new_list", "built_once", "wraps_itself_again"])
+@pytest.mark.parametrize("case", ["captures_a_new_list", "built_once", "wraps_itself_again", "Retuned"])
 def test_leaves_alone(study, case):
     assert not study.proposals(case)
 
