@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-cluster test-frameworks lint
 
 demo: $(VENV)/installed
-	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170
+	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170 --html
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
