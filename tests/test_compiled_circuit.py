@@ -9,7 +9,7 @@ import pytest
 import tensorcircuit as tc
 from random_circuits import NAMES, PARAMETERS, random_circuit
 
-from tc_optimize.rewriters.kernels import evolution, memory
+from tc_optimize.rewriters.kernels import evolution, layout, memory
 from tc_optimize.rewriters.kernels.circuit import CompiledCircuit
 from tc_optimize.rewriters.kernels.gather import gathered
 
@@ -66,6 +66,45 @@ def test_values_and_gradients_agree(circuit, monkeypatch):
     compiled = gathered(functools.partial(cost, CompiledCircuit, **circuit))
     expected = jax.value_and_grad(functools.partial(cost, tc.Circuit, **circuit))(THETA)
     close(jax.jit(jax.value_and_grad(compiled))(THETA), expected)
+
+
+def chain_energy(make, qubits, theta, damping=1.0):
+    """Fixed gates, then sweeps along the chain, which a phase, a far gate and a controlled one interrupt."""
+    c = make(qubits)
+    c.h(range(0, qubits, 2))
+    c.cnot(range(0, qubits - 1, 2), range(1, qubits, 2))
+    c.t(3)
+    c.toffoli(0, 2, 5)
+    c.rx(4, theta=theta[0])
+    c.cnot(4, 5)
+    c.s(5)
+    for row in range(3):
+        for at in range(row % 2, qubits - 1, 2):
+            c.su4(at, at + 1, theta=theta[:15] * (1 + at + row) / qubits)
+    c.rzz(range(qubits - 1), range(1, qubits), theta=theta[1])
+    c.ry(range(qubits), theta=theta[:qubits])
+    c.rxx(qubits - 1, 2, theta=theta[2])
+    c.multicontrol(1, 7, 3, ctrl=[1, 0], unitary=tc.gates._x_matrix)
+    if damping != 1:
+        c.any(6, unitary=np.diag([1, damping]))
+    return (c.state() @ np.exp(1j * np.arange(1 << qubits) ** 0.7)).real
+
+
+@pytest.mark.parametrize(
+    ("qubits", "width", "without", "damping"), [(11, 2, "", 1), (12, 4, "", 1), (10, 2, "", 0.5), (10, 2, "memory", 1)]
+)
+def test_sweeps_along_a_chain(qubits, width, without, damping, monkeypatch):
+    plans, plan = [], evolution._plan
+    monkeypatch.setattr(layout, "LEAST_SHARE_OF_CYCLES", 0.01)
+    monkeypatch.setattr(evolution, "_width", lambda *_: width)
+    monkeypatch.setattr(evolution, "_plan", lambda *args: plans.append(plan(*args)) or plans[-1])
+    compiled = functools.partial(chain_energy, functools.partial(CompiledCircuit, without=without), qubits)
+    value, gradient = jax.jit(jax.value_and_grad(gathered(lambda theta: compiled(theta, damping))))(THETA)
+    assert set(plans[-1].moves.cycles) == {False, True}
+    on_numpy = compiled(THETA, damping)
+    with tc.runtime_backend("numpy"):
+        plain = functools.partial(chain_energy, tc.Circuit, qubits, damping=damping)
+        close((value, on_numpy, gradient @ DIRECTION), (plain(THETA), plain(THETA), slope(plain, DIRECTION)), 1e-9)
 
 
 def slope(function, direction, step=1e-3):

@@ -55,22 +55,22 @@ def _plan(
     entries: int,
     exponents: tuple[Any, ...],
     from_zero: bool,
-    fused: bool,
+    passes: Passes,
     real: str,
     width: int,
 ) -> Plan:
-    steps = _steps(ops, width, fused)
+    steps = _steps(ops, width, passes.fuse)
     if not steps or steps[-1].chains or steps[-1].has_phase:
         steps.append(Step())
     # No permutation moves the state of all zeros; any other must first be brought into the order of a step.
     if not from_zero or len(steps) == 1:
         steps.insert(0, Step())
-    orders = [layout.order_of(step, qubits) for step in steps]
+    orders, cycles = layout.orders_of(steps, qubits, width, may_sweep=passes.reroll)
     terms = [layout.phase_terms(*pair) for pair in zip(steps[:-1], orders, strict=False)]
     is_jump = np.array([any(chain.ops[0].jump for chain in step.chains) for step in steps[:-1]])
     return Plan(
         recipe=blocks.recipe_of(steps[:-1], orders, width, entries, exponents, real),
-        moves=layout.moves_of(steps, orders, [[mask for mask, _ in row] for row in terms]),
+        moves=layout.moves_of(steps, orders, cycles, [[mask for mask, _ in row] for row in terms]),
         phase_slots=layout.padded([[slot for _, slot in row] for row in terms], "int32"),
         phase_weights=layout.padded([list(row.values()) for row in terms], real),
         jump_numbers=np.where(is_jump, is_jump.cumsum() - 1, -1).astype("int32"),
@@ -116,7 +116,7 @@ def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, wit
     known = all(library(x) is np for x in (angles, entries, start, jumps and jumps.draws))
     on_numpy = known and (tape.qubits <= NUMPY_UP_TO or not with_jax)
     width = _width(tape.qubits, ops, real, on_numpy)
-    plan = _plan(tape.qubits, ops, entries.size, tuple(tape.exponents), start is None, passes.fuse, real, width)
+    plan = _plan(tape.qubits, ops, entries.size, tuple(tape.exponents), start is None, passes, real, width)
     if on_numpy:
         return _run(plan, angles, entries, start, jumps, _Static(tape.qubits))
     walk = memory.plain if not passes.memory else memory.unitary if tape.unitary else memory.general

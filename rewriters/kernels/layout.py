@@ -1,10 +1,12 @@
 """Turns steps into tables of one shape, so that a single compiled step can run them all.
 
 The state is one real vector: all real parts, then all imaginary parts. For each step its index is
-arranged with the qubits of that step's matrix on top, and the others in their usual order.
+arranged with the qubits of that step's matrix on top. Where steps sweep along a chain, the others follow
+in a cycle, so that the way to the next step is a transposition. Else they keep their usual order.
 """
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,20 +19,41 @@ from .tape import Op
 
 Order = tuple[int, ...]  # qubits, from the highest bit of the index to the lowest
 
+# A transposition takes a fraction of the time of a gather. For fewer qubits, choosing costs more than that saves.
+SWEEPS_FROM = 10
+LEAST_SHARE_OF_CYCLES = 0.5
+
 
 class Moves(NamedTuple):
     """By step, all that does not depend on angles. A field is None if no step needs it."""
 
     onward: tuple[Array, ...]  # parts whose XOR gives, for each index of the next step, its index in this one
     back: tuple[Array, ...]  # the inverse
+    cycles: Array | None  # whether `onward` only moves the matrix's qubits to the end
     has_phase: Array | None
     phase_masks: Array | None
     controls: Array | None  # the mask of the control bits, and their values
 
 
-def order_of(step: Step, qubits: int) -> Order:
+def _order(step: Step, qubits: int, cyclic: bool) -> Order:
     chains = sorted(step.chains, key=lambda chain: -len(chain.qubits))
-    return tuple(dict.fromkeys([*(qubit for chain in chains for qubit in chain.qubits), *range(qubits)]))
+    top = [qubit for chain in chains for qubit in chain.qubits]
+    return tuple(dict.fromkeys([*top, *range(top[-1] if cyclic and top else 0, qubits), *range(qubits)]))
+
+
+def _permuting(step: Step) -> tuple[Op, ...]:
+    return tuple(op for op in step.before if op.form in (CNOT, SWAP))
+
+
+def orders_of(steps: Sequence[Step], qubits: int, width: int, may_sweep: bool) -> tuple[list[Order], Array | None]:
+    """The order of each step, and `Moves.cycles`. Cyclic orders slow the other moves down, so most must gain."""
+    if may_sweep and qubits >= SWEEPS_FROM:
+        orders = [_order(step, qubits, cyclic=True) for step in steps]
+        moves = zip(itertools.pairwise(orders), steps[1:], strict=True)
+        cycles = np.array([new == old[width:] + old[:width] and not _permuting(step) for (old, new), step in moves])
+        if cycles.mean() >= LEAST_SHARE_OF_CYCLES:
+            return orders, cycles
+    return [_order(step, qubits, cyclic=False) for step in steps], None
 
 
 def _bits(order: Order) -> dict[int, int]:
@@ -89,11 +112,13 @@ def _control_bits(step: Step, order: Order) -> tuple[int, int]:
     return sum(bits[qubit] for qubit, _ in controls), sum(bits[qubit] * value for qubit, value in controls)
 
 
-def moves_of(steps: Sequence[Step], orders: Sequence[Order], masks: Sequence[Sequence[int]]) -> Moves:
+def moves_of(
+    steps: Sequence[Step], orders: Sequence[Order], cycles: Array | None, masks: Sequence[Sequence[int]]
+) -> Moves:
     """The last of the steps only permutes, into the usual order, and gets no row."""
     onward, back = [], []
     for old, step, new in zip(orders, steps[1:], orders[1:], strict=False):
-        ops = tuple(op for op in step.before if op.form in (CNOT, SWAP))
+        ops = _permuting(step)
         onward.append(_permutation(old, ops, new))
         back.append(_permutation(new, ops[::-1], old))
     controls = np.array([_control_bits(*pair) for pair in zip(steps[:-1], orders, strict=False)], "int32")
@@ -101,6 +126,7 @@ def moves_of(steps: Sequence[Step], orders: Sequence[Order], masks: Sequence[Seq
     return Moves(
         onward=tuple(map(np.array, zip(*onward, strict=True))),
         back=tuple(map(np.array, zip(*back, strict=True))),
+        cycles=cycles,
         has_phase=has_phase if has_phase.any() and not has_phase.all() else None,
         phase_masks=padded(masks, "int32") if has_phase.any() else None,
         controls=controls if controls.any() else None,

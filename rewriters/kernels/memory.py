@@ -8,7 +8,6 @@ import jax
 
 from . import steps
 from .arrays import Array
-from .layout import Moves
 from .reroll import repeat
 from .steps import Row
 
@@ -42,19 +41,18 @@ _undoing.defvjp(_keep_last, _walk_back)
 
 
 @jax.custom_vjp
-def _permuted(state: Array, moves: Moves) -> Array:
+def _onward(state: Array, row: Row) -> Array:
     """JAX would differentiate this into a scatter, which is several times slower than the inverse permutation."""
-    return steps.permuted(state, moves.onward)
+    return steps.onward(state, row)
 
 
-_permuted.defvjp(
-    lambda state, moves: (steps.permuted(state, moves.onward), moves.back),
-    lambda back, cotangent: (steps.permuted(cotangent, back), None),
+_onward.defvjp(
+    lambda state, row: (steps.onward(state, row), row), lambda row, cotangent: (*steps.back(row, cotangent), None)
 )
 
 
 def _step(state: Array, row: Row) -> tuple[Array, None]:
-    return steps.forward(state, row, _permuted), None
+    return steps.forward(state, row, _onward), None
 
 
 def _checkpointed(state: Array, rows: Row, rolled: bool) -> Array:

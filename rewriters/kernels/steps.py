@@ -25,6 +25,24 @@ def permuted(state: Array, tables: tuple[Array, ...]) -> Array:
     return take(state, (high[:, None, None] ^ middle[:, None] ^ low).ravel())
 
 
+def _moved(states: tuple[Array, ...], tables: tuple[Array, ...], cycles: Array | None, rows: int) -> Array:
+    def by_tables(*states: Array) -> tuple[Array, ...]:
+        return tuple(permuted(state, tables) for state in states)
+
+    def transposed(*states: Array) -> tuple[Array, ...]:
+        return tuple(state.reshape(2, rows, -1).swapaxes(1, 2).ravel() for state in states)
+
+    return by_tables(*states) if cycles is None else choose(cycles, transposed, by_tables, *states)
+
+
+def onward(state: Array, row: Row) -> Array:
+    return _moved((state,), row.moves.onward, row.moves.cycles, len(row.matrix) // 2)[0]
+
+
+def back(row: Row, *states: Array) -> Array:
+    return _moved(states, row.moves.back, row.moves.cycles, states[0].size // len(row.matrix))
+
+
 @jax.custom_jvp
 def _cos_and_sin(angles: Array) -> tuple[Array, Array]:
     """By a series for half the angle, since XLA's own functions take one number at a time on a CPU."""
@@ -70,12 +88,12 @@ def _by_phase(row: Row, with_phase: Callable[..., Array], without: Callable[...,
     return choose(row.moves.has_phase, with_phase, without, *states)
 
 
-def forward(state: Array, row: Row, permute: Callable[[Array, Moves], Array] | None = None) -> Array:
+def forward(state: Array, row: Row, move: Callable[[Array, Row], Array] = onward) -> Array:
     def without(state: Array) -> Array:
         return _multiplied(row, row.matrix, state)
 
     state = _by_phase(row, lambda state: without(_turned(state, *_phase(row, state.size))), without, state)
-    return permute(state, row.moves) if permute else permuted(state, row.moves.onward)
+    return move(state, row)
 
 
 def backward(states: tuple[Array, Array], row: Row) -> tuple[tuple[Array, Array], tuple[Array, Array | None]]:
@@ -96,4 +114,4 @@ def backward(states: tuple[Array, Array], row: Row) -> tuple[tuple[Array, Array]
         cos, sin = _phase(row, state.size)
         return (_turned(state, cos, -sin), _turned(cotangent, cos, -sin)), (of_matrix, of_angles)
 
-    return _by_phase(row, with_phase, without, *(permuted(x, row.moves.back) for x in states))
+    return _by_phase(row, with_phase, without, *back(row, *states))
