@@ -107,6 +107,39 @@ def test_sweeps_along_a_chain(qubits, width, without, damping, monkeypatch):
         close((value, on_numpy, gradient @ DIRECTION), (plain(THETA), plain(THETA), slope(plain, DIRECTION)), 1e-9)
 
 
+def start_then(make, theta, rest):
+    c = make(5)
+    c.h([0, 3])
+    c.cnot(0, 1)
+    c.t(1)
+    c.toffoli(1, 3, 2)
+    rest(c, theta)
+    return (c.state() @ np.exp(1j * np.arange(32) ** 0.7)).real
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        lambda c, x: (c.rz(range(5), theta=x[:5]), c.cnot([0, 2], [1, 3]), c.rzz(1, 2, theta=x[5])),
+        lambda c, x: (c.rx(2, theta=x[0]), c.h(2), c.toffoli(2, 3, 4), c.s(4), c.h(0)),
+        lambda c, x: (c.multicontrol(0, 4, ctrl=[1], unitary=tc.gates.rx(theta=x[0])), c.h(0)),
+        lambda c, x: (c.depolarizing(0, px=0.3, py=0.3, pz=0.3, status=0.4), c.h(0), c.ry(1, theta=x[0])),
+        # The projector changes the probabilities of the channel, so it must not pass it.
+        lambda c, x: (
+            c.ry(4, theta=x[0]),
+            c.amplitudedamping(0, gamma=0.8, p=1.0, status=0.4),
+            c.any(1, unitary=np.diag([0.0, 1.0])),
+        ),
+    ],
+)
+def test_fixed_gates_at_the_start_run_ahead(rest, monkeypatch):
+    plans, plan = [], evolution._plan
+    monkeypatch.setattr(evolution, "_plan", lambda *args: plans.append(plan(*args)) or plans[-1])
+    compiled, plain = (functools.partial(start_then, make, rest=rest) for make in (CompiledCircuit, tc.Circuit))
+    close(jax.jit(jax.value_and_grad(compiled))(THETA), jax.value_and_grad(plain)(THETA))
+    assert plans[-1].prepared is not None
+
+
 def slope(function, direction, step=1e-3):
     """Central differences of sixth order."""
     weights = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}

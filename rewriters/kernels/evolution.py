@@ -13,7 +13,7 @@ from .arrays import Array, library, take
 from .fuse import Step
 from .gather import pack
 from .passes import Passes
-from .steps import Row
+from .steps import Row, permuted
 from .tape import WIDEST, Op, Tape
 
 # From so many qubits on, a step covers two pairs; below, its matrix would be larger than the state.
@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     phase_slots: Array
     phase_weights: Array
     jump_numbers: Array  # by step; -1 where it is no jump
+    prepared: Array | None  # the state after the fixed gates at the start, ready for the first step
 
 
 def _steps(ops: tuple[Op, ...], width: int, fused: bool) -> list[Step]:
@@ -58,7 +59,9 @@ def _plan(
     passes: Passes,
     real: str,
     width: int,
+    prepares: bool = False,
 ) -> Plan:
+    fixed, ops = fuse.fixed_start(ops) if prepares else ((), ops)
     steps = _steps(ops, width, passes.fuse)
     if not steps or steps[-1].chains or steps[-1].has_phase:
         steps.append(Step())
@@ -74,7 +77,13 @@ def _plan(
         phase_slots=layout.padded([[slot for _, slot in row] for row in terms], "int32"),
         phase_weights=layout.padded([list(row.values()) for row in terms], real),
         jump_numbers=np.where(is_jump, is_jump.cumsum() - 1, -1).astype("int32"),
+        prepared=permuted(_after(fixed, qubits), layout.way_into(steps[0], orders[0])).astype(real) if fixed else None,
     )
+
+
+def _after(fixed: tuple[Op, ...], qubits: int) -> Array:
+    plan = _plan(qubits, fixed, 1, (), True, Passes(), "float64", _width(qubits, fixed, "float64", True))
+    return _run(plan, np.ones(1), np.zeros(1, complex), None, None, _Static(qubits))
 
 
 class _Static(NamedTuple):
@@ -92,7 +101,9 @@ def _run(
     plan: Plan, angles: Array, entries: Array, start: Array | None, jumps: channels.Jumps | None, static: _Static
 ) -> Array:
     xp, real = library(angles), plan.phase_weights.dtype
-    state = (xp.arange(2 << static.qubits) == 0).astype(real) if start is None else _parts(start)
+    state = plan.prepared if start is None else _parts(start)
+    if state is None:
+        state = (xp.arange(2 << static.qubits) == 0).astype(real)
     has_phases = plan.moves.phase_masks is not None
     phase_angles = take(angles.real, plan.phase_slots) * plan.phase_weights if has_phases else None
     moves = plan.moves._replace(has_phase=np.array(static.has_phase)) if static.has_phase else plan.moves
@@ -116,7 +127,9 @@ def final_state(tape: Tape, start: Array | None, dtype: str, passes: Passes, wit
     known = all(library(x) is np for x in (angles, entries, start, jumps and jumps.draws))
     on_numpy = known and (tape.qubits <= NUMPY_UP_TO or not with_jax)
     width = _width(tape.qubits, ops, real, on_numpy)
-    plan = _plan(tape.qubits, ops, entries.size, tuple(tape.exponents), start is None, passes, real, width)
+    # Fixed gates at the start run once, here. XLA would repeat them in every call, and undo them for a gradient.
+    prepares = start is None and not on_numpy and tape.qubits <= NUMPY_UP_TO and passes.fuse and passes.reroll
+    plan = _plan(tape.qubits, ops, entries.size, tuple(tape.exponents), start is None, passes, real, width, prepares)
     if on_numpy:
         return _run(plan, angles, entries, start, jumps, _Static(tape.qubits))
     walk = memory.plain if not passes.memory else memory.unitary if tape.unitary else memory.general

@@ -49,6 +49,19 @@ def _keeps_basis(op: Op) -> bool:
     return op.form is not None and not op.controls and (op.form.phases is not None or op.form in (CNOT, SWAP))
 
 
+def fixed_start(ops: Sequence[Op]) -> tuple[tuple[Op, ...], tuple[Op, ...]]:
+    """The unitary gates without an angle that follow no other kind on their qubits, and the rest."""
+    fixed, rest = [], []
+    varied: set[int] = set()
+    for op in ops:
+        if op.form and op.form.unitary and not (op.slot or op.jump) and varied.isdisjoint(_touched(op)):
+            fixed.append(op)
+        else:
+            rest.append(op)
+            varied.update(_touched(op))
+    return tuple(fixed), tuple(rest)
+
+
 def _free_riders(ops: Sequence[Op]) -> set[int]:
     """The positions of the gates that need a matrix, and of those that can join the chain of such a neighbour."""
     chained = {at for at, op in enumerate(ops) if not _keeps_basis(op)}

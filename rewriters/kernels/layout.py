@@ -84,6 +84,11 @@ def _permutation(old: Order, ops: tuple[Op, ...], new: Order) -> tuple[Array, ..
     return tuple(reversed(tables))
 
 
+def way_into(step: Step, order: Order) -> tuple[Array, ...]:
+    """The tables that take a state in the usual order through the permutation of a first step."""
+    return _permutation(tuple(sorted(order)), _permuting(step), order)
+
+
 def phase_terms(step: Step, order: Order) -> dict[tuple[int, int], float]:
     """Weights, by the mask of a product of Z and the slot of its angle, after the step's permutation."""
     values = _bits(order)
