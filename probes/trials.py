@@ -227,7 +227,7 @@ class Runner:
             while waiting or running:
                 if waiting and len(running) < self._width():
                     index, job = waiting.pop(0)
-                    running[index] = self._start(job)
+                    running[index] = self._start(job, sharing=min(len(jobs), self._width()))
                 time.sleep(POLL_SECONDS)
                 for index, child in list(running.items()):
                     if trial := child.poll():
@@ -261,7 +261,7 @@ class Runner:
         fitting = psutil.virtual_memory().available // max(1, MEMORY_MARGIN * self.peak_bytes)
         return max(1, min(core_count(), fitting))
 
-    def _start(self, job: Job) -> _Child:
+    def _start(self, job: Job, sharing: int) -> _Child:
         if self.remaining < SHORTEST_TRIAL_SECONDS:
             raise BudgetSpent
         self.count += 1
@@ -288,4 +288,7 @@ class Runner:
             **job.settings,
         )
         variables = trial_variables(folder, self.variables, self.untrusted) | cache_settings(plan.cache)
+        if sharing > 1:
+            # With more threads than cores, BLAS spends most of its time waiting for them.
+            variables.setdefault("OMP_NUM_THREADS", str(core_count() // sharing))
         return _Child(job, plan, variables, self.interpreter.path if self.interpreter else sys.executable)

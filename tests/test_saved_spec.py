@@ -54,10 +54,10 @@ class Lab:
             seconds = seconds_of(source) / (1 + (b"use_saved_trees" in source))
             return Timing(seconds, 0, seconds, 1)
 
-        def start(runner, job):
+        def start(runner, job, sharing):
             kind = "observed" if job.settings.get("observe") else "timed"
             self.runs.append((kind, seconds_of(job.candidate.source)))
-            return real_start(runner, job)
+            return real_start(runner, job, sharing)
 
         self.runs, real_start = [], trials.Runner._start
         with (

@@ -74,6 +74,17 @@ def test_an_untrusted_trial_gets_only_listed_variables_and_an_empty_home(tmp_pat
     assert run(script(tmp_path, f"import os\nprint({shown})"), untrusted=True)[1] == "None 1 []\n"
 
 
+@pytest.mark.parametrize(("jobs", "own", "threads"), [(1, None, "None"), (2, None, "4"), (2, "3", "3")])
+def test_trials_side_by_side_share_the_blas_threads(tmp_path, monkeypatch, jobs, own, threads):
+    monkeypatch.setattr(trials, "core_count", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    if own:
+        monkeypatch.setenv("OMP_NUM_THREADS", own)
+    job = Job(Candidate.read(script(tmp_path, "import os\nprint(os.getenv('OMP_NUM_THREADS'))")), 30)
+    with Runner.open([], 60, False) as runner:
+        assert {(trial.folder / "stdout").read_text().strip() for trial in runner.run(*[job] * jobs)} == {threads}
+
+
 def test_unseeded_generators_repeat(tmp_path):
     path = script(tmp_path, "import random, numpy\nprint(random.random(), numpy.random.default_rng().random())")
     assert run(path)[1] == run(path)[1] != ""
