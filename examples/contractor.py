@@ -3,7 +3,7 @@
 import numpy as np
 import tensorcircuit as tc
 
-qubits, graphs = 56, 4
+qubits, graphs = 124, 6
 rng = np.random.default_rng()
 
 for _ in range(graphs):

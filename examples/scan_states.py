@@ -18,7 +18,7 @@ def trajectory(angles, draws):
         outcomes.append(c.general_kraus(weak, 3, status=draws[step]))
         state = c.state()
         state /= K.norm(state)
-    return K.stack(outcomes), tc.quantum.entanglement_entropy(state, range(qubits // 2))
+    return K.stack(outcomes), tc.quantum.entanglement_entropy(state, list(range(qubits // 2)))
 
 
 rng = np.random.default_rng(3)
