@@ -4,6 +4,8 @@ python analysis.py [SCRIPT]
 """
 
 import ast
+import cProfile
+import statistics
 import sys
 import tempfile
 import time
@@ -18,6 +20,7 @@ from tc_optimize.rewriters.catalogue import RULES
 from tc_optimize.skill.agenda import survey
 from tc_optimize.skill.judge import Version
 
+ROUNDS = 15
 SHORT = """\
 import jax
 import numpy as np
@@ -71,23 +74,35 @@ def repeated(source, count):
     return "\n\n".join(sections) + "\n"
 
 
-def seconds_to_analyse(source):
+def profiled(source):
     with tempfile.TemporaryDirectory() as folder, Runner.open([], 30000, allow_network=False) as runner:
         Path(folder, "run.py").write_text(source)
         script = Candidate.read(Path(folder, "run.py"))
-        version = Version(script, observe(runner, script), Verification("equal"))
-        times = []
-        for _ in range(3):
-            started = time.process_time()
-            leads, _ = survey(version, RULES, Goal())
-            times.append(time.process_time() - started)
-    return min(times), len(leads)
+        return Version(script, observe(runner, script), Verification("equal"))
+
+
+def work_to_analyse(version):
+    """Python's function calls, which the machine's load does not change, and the hypotheses found."""
+    leads, _ = survey(version, RULES, Goal())  # also reads the kernels, which happens once in a process
+    with cProfile.Profile() as profile:
+        survey(version, RULES, Goal())
+    return sum(entry.callcount for entry in profile.getstats()), len(leads)
+
+
+def seconds_to_analyse(version):
+    started = time.process_time()
+    survey(version, RULES, Goal())
+    return time.process_time() - started
 
 
 if __name__ == "__main__":
-    text, first = Path(sys.argv[1]).read_text() if sys.argv[1:] else SHORT, None
-    for times in (1, 3, 10):
-        longer = repeated(text, times)
-        seconds, leads = seconds_to_analyse(longer)
-        first = first or seconds
-        print(f"{len(longer.splitlines())} lines, {leads} hypotheses: {seconds:.2f} s, {seconds / first:.1f} times")
+    text = Path(sys.argv[1]).read_text() if sys.argv[1:] else SHORT
+    sources = [repeated(text, count) for count in (1, 3, 10)]
+    versions = [profiled(source) for source in sources]
+    work = [work_to_analyse(version) for version in versions]
+    rounds = [[seconds_to_analyse(version) for version in versions] for _ in range(ROUNDS)]
+    for index, (source, (calls, leads)) in enumerate(zip(sources, work, strict=True)):
+        seconds = statistics.median(times[index] for times in rounds)
+        ratio = statistics.median(times[index] / times[0] for times in rounds)
+        print(f"{len(source.splitlines())} lines, {leads} hypotheses: {seconds:.2f} s, {ratio:.1f} times;", end=" ")
+        print(f"{calls} calls, {calls / work[0][0]:.1f} times")

@@ -1,7 +1,9 @@
 """Picks the files of `kernels/` that a script has to carry."""
 
 import ast
+import functools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -12,7 +14,8 @@ def folder_for(script: Path) -> str:
     return re.sub(r"\W|^(?=\d)", "_", f"{script.stem}_kernels", flags=re.ASCII)
 
 
-def files_for(module: str) -> dict[str, bytes]:
+@functools.cache
+def files_for(module: str) -> Mapping[str, bytes]:
     """A kernel, and those that it imports."""
     files: dict[str, bytes] = {}
     waiting = ["__init__", module]

@@ -9,6 +9,7 @@ circuit gains.
 """
 
 import ast
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -34,6 +35,7 @@ def _heads(loop: ast.AST) -> list[ast.expr]:
     return [x.test if isinstance(x, ast.While) else x.iter for x in getattr(loop, "generators", [loop])]
 
 
+@functools.lru_cache(maxsize=1)
 def _circuits(program: Program) -> list[ast.Call]:
     return stock_circuits(program) + compiled_circuits(program)
 

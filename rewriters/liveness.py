@@ -1,7 +1,6 @@
 """Which values flow into a stretch of statements, and which flow out of it."""
 
 import ast
-from collections import defaultdict
 from collections.abc import Sequence
 
 from .program import position, walk
@@ -12,13 +11,8 @@ class Liveness:
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
         self.program = variables.program
-        self.uses: dict[Variable | None, list[ast.Name]] = defaultdict(list)
+        self.uses = variables.uses
         self._binders: dict[ast.Name, ast.stmt | None] = {}
-        for name in filter(self._is_use, walk(self.program.tree, ast.Name)):
-            self.uses[variables.of(name)].append(name)
-
-    def _is_use(self, name: ast.Name) -> bool:
-        return not isinstance(name.ctx, ast.Store) or isinstance(self.program.parents[name], ast.AugAssign)
 
     def stored_by(self, targets: Sequence[ast.AST]) -> set[Variable]:
         return {self.variables.resolve(x.id, x) for x in walk(targets, ast.Name) if isinstance(x.ctx, ast.Store)}
@@ -57,7 +51,7 @@ class Liveness:
     def inflow(self, code: Sequence[ast.AST]) -> list[ast.Name]:
         """The uses that may see a value from before the code."""
         inside = {node for tree in code for node in ast.walk(tree)}
-        names = [x for x in walk(code, ast.Name) if self._is_use(x)]
+        names = [x for x in walk(code, ast.Name) if self.variables.is_use(x)]
         return [
             x for x in names if self.variables.resolve(x.id, x).scope not in inside and self.binder(x) not in inside
         ]

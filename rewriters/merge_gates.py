@@ -8,6 +8,7 @@ A script that counts, draws, exports or inverts its gates, or adds noise by thei
 
 import ast
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ..probes.harness.sites import dotted
@@ -77,9 +78,14 @@ def _regions(variables: Variables, block: list[ast.stmt]) -> Iterator[Region]:
     calls = [x for x in walk(block, ast.Call) if isinstance(program.parents[x], ast.Expr)]
     handed = [x for call in calls for x in call.args if _parameter(variables, call, x)]
     names = [circuit_of(x) for x in calls if gate_of(program, x)] + [dotted(x) for x in handed]
-    for circuit in filter(None, dict.fromkeys(names)):
-        gates = {x: _gates(variables, x, circuit, ()) if x in free else None for x in block}
-        for _, group in itertools.groupby(block, lambda x, gates=gates: gates[x] is None):  # type: ignore[misc]
+    mentions = defaultdict(list)
+    for index, statement in enumerate(block):
+        for node in walk(statement, ast.expr):
+            mentions[dotted(node)].append(index)
+    for circuit in (name for name in dict.fromkeys(names) if name in mentions and name):
+        stretch = block[mentions[circuit][0] : mentions[circuit][-1] + 1]
+        gates = {x: _gates(variables, x, circuit, ()) if x in free else None for x in stretch}
+        for _, group in itertools.groupby(stretch, lambda x, gates=gates: gates[x] is None):  # type: ignore[misc]
             applying = [x for x in group if gates[x]]
             found = [gate for x in applying for gate in gates[x] or []]
             if any(gate_of(program, x) in ROTATIONS and _repeats(program, x, applying) for x in found):

@@ -101,8 +101,7 @@ class Patch:
         meanings, part = self.program.imports_by_file, self.program.layout.part_of(self.anchor)
         for alias in walk(self._imports_above(self.anchor), ast.alias):
             known = alias.asname or alias.name
-            rebound = any(x.id == known and isinstance(x.ctx, ast.Store) for x in walk(self.program.tree, ast.Name))
-            if meanings.get((part, known)) == name and not rebound:
+            if meanings.get((part, known)) == name and known not in self.program.assigned:
                 self.modules.setdefault(name, known)
         if name not in self.modules:
             is_usual = {meaning for (_, known), meaning in meanings.items() if known == usual} == {name}

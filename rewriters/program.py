@@ -160,6 +160,10 @@ class Program:
         return frozenset(name for name in fields if isinstance(name, str)).union(self.imports)
 
     @functools.cached_property
+    def assigned(self) -> frozenset[str]:
+        return frozenset(x.id for x in walk(self.tree, ast.Name) if isinstance(x.ctx, ast.Store))
+
+    @functools.cached_property
     def words(self) -> frozenset[str]:
         """The names that are used or bound, and those of attributes."""
         return frozenset(map(last_name, self.parents))

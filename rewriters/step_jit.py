@@ -140,11 +140,10 @@ def _norms(evidence: Evidence, step: Step) -> list[ast.Call]:
 
 
 def _outputs(evidence: Evidence, step: Step, inputs: dict[Variable, ast.expr], norms: list[ast.Call]) -> list[ast.expr]:
-    program, variables = evidence.program, evidence.variables
+    variables = evidence.variables
     inside = {node for tree in (*step.statements, *norms) for node in ast.walk(tree)}
-    uses = [x for x in walk(program.tree, ast.Name) if x not in inside and isinstance(x.ctx, ast.Load)]
-    needed = {variables.of(use) for use in uses}.union(inputs)
     targets = {variables.of(x): x for statement in step.statements for x in _targets(statement)}
+    needed = {x for x in targets if not inside.issuperset(variables.uses[x])}.union(inputs)
     return [target for variable, target in targets.items() if variable in needed or isinstance(target, ast.Attribute)]
 
 

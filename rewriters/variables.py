@@ -49,6 +49,7 @@ class Variables:
         self.shared: dict[ast.AST, set[str]] = defaultdict(set)  # declared global or nonlocal
         self._callees: dict[ast.AST, list[ast.AST]] = {}
         self._held_by = functools.cache(self.definitions)
+        self._read_in = functools.cache(lambda tree: self.read_by([tree]))
         for node in program.parents:
             if isinstance(node, ast.Global | ast.Nonlocal):
                 self.shared[program.function_of(node)].update(node.names)
@@ -94,6 +95,17 @@ class Variables:
         if isinstance(node, ast.Attribute):
             return None if self.program.qualified(node) else Variable(None, node.attr)
         return self.resolve(node.id, node) if isinstance(node, ast.Name) else None
+
+    def is_use(self, name: ast.Name) -> bool:
+        """Whether it needs a value, as in `f(x)`, `x += 1` and `del x`."""
+        return not isinstance(name.ctx, ast.Store) or isinstance(self.program.parents[name], ast.AugAssign)
+
+    @functools.cached_property
+    def uses(self) -> dict[Variable | None, list[ast.Name]]:
+        found = defaultdict(list)
+        for name in filter(self.is_use, walk(self.program.tree, ast.Name)):
+            found[self.of(name)].append(name)
+        return found
 
     def read_by(self, trees: Iterable[ast.AST]) -> dict[Variable, ast.expr]:
         """The variables from outside that some code reads, each with its first use."""
@@ -176,7 +188,7 @@ class Variables:
 
     def _called_from(self, tree: ast.AST) -> list[ast.AST]:
         if tree not in self._callees:
-            self._callees[tree] = [x for variable in self.read_by([tree]) for x in self._held_by(variable)]
+            self._callees[tree] = [x for variable in self._read_in(tree) for x in self._held_by(variable)]
         return self._callees[tree]
 
     def reach(self, trees: Iterable[ast.AST]) -> list[ast.AST]:
@@ -191,7 +203,7 @@ class Variables:
 
     def captured_by(self, trees: Iterable[ast.AST]) -> set[Variable]:
         """What a jit of this code would freeze."""
-        return {variable for tree in self.reach(trees) for variable in self.read_by([tree])}
+        return {variable for tree in self.reach(trees) for variable in self._read_in(tree)}
 
     def changed_by(self, trees: Iterable[ast.AST]) -> set[Variable]:
         """What running this code may bind or change."""

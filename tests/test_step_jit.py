@@ -77,6 +77,15 @@ def in_a_function():
         print(value)
 
 
+def frees_the_gradient():
+    p, slope = start, jax.grad(loss)
+    for _ in range(3):
+        g = slope(p)
+        p = p - 0.1 * g
+    del g
+    print(p)
+
+
 def stops_before_the_update():
     p = start
     for _ in range(4):
@@ -111,7 +120,7 @@ def adds_noise():
     print(p)
 
 
-with_optax(), with_backend_optimizer(), by_hand(), Model().fit(), in_a_function()
+with_optax(), with_backend_optimizer(), by_hand(), Model().fit(), in_a_function(), frees_the_gradient()
 with_auxiliary_results(), stops_before_the_update(), logs_old_parameters(), updates_in_numpy(), adds_noise()
 """
 
@@ -122,6 +131,7 @@ HITS = {
     "with_auxiliary_results": "value, first, p = train_step(p)",
     "Model": "self.p = train_step(self.p)",
     "in_a_function": "value, state, p = train_step(p, state)",
+    "frees_the_gradient": "g, p = train_step(p)",
 }
 
 
