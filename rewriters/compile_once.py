@@ -198,7 +198,7 @@ def _remove_unused(patch: Patch, evidence: Evidence, definitions: list[ast.stmt]
     gone, statement = set(ast.walk(code)), program.statement_of(code)
     for definition in reversed(definitions):
         bound = variables.written_by([definition])
-        uses = [x for x in walk(program.tree, ast.Name) if isinstance(x.ctx, ast.Load) and variables.of(x) in bound]
+        uses = [use for variable in bound for use in variables.uses[variable]]
         if bound <= variables.written_by([statement]):  # from there on, the name means the jitted function
             uses = [x for x in uses if position(x) < position(statement)]
         if program.parents[definition] is not program.tree and gone.issuperset(uses):

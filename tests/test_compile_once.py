@@ -57,6 +57,15 @@ def same_name(h):
     print(slope(0.3), slope(0.4))
 
 
+def frees_its_closure(h):
+    def cost(p):
+        return energy(p, h)
+
+    slope = K.jit(jax.grad(cost))
+    print(slope(0.3), slope(0.4))
+    del cost
+
+
 class Solver:
     def __init__(self, model):
         self.model = model
@@ -98,7 +107,7 @@ def built_once():
 
 
 for strength in (0.5, 1.0, 1.5):
-    decorated(strength), same_name(strength)
+    decorated(strength), same_name(strength), frees_its_closure(strength)
 wraps_itself_again()
 per_restart(), rebinds_a_global(), static_float(), captures_a_new_list(), built_once()
 """
@@ -123,7 +132,9 @@ def test_rewrites(study, case):
     assert HITS[case] in study.after(case)
 
 
-@pytest.mark.parametrize("case", ["captures_a_new_list", "built_once", "wraps_itself_again", "Retuned"])
+@pytest.mark.parametrize(
+    "case", ["captures_a_new_list", "built_once", "wraps_itself_again", "Retuned", "frees_its_closure"]
+)
 def test_leaves_alone(study, case):
     assert not study.proposals(case)
 
