@@ -4,7 +4,7 @@ PYTHON ?= $(or $(PYENV_312),$(shell command -v python3.12),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-cluster test-frameworks lint
+.PHONY: demo test test-quick test-cluster test-frameworks lint test-sanitized
 
 demo: $(VENV)/installed
 	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170 --html
@@ -12,24 +12,36 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
+# What runs no circuit: the search's decisions, specs, statistics, source analysis and `review`.
+QUICK := test_imports.py analysis/test_source.py review/test_review.py probes/test_statistics.py probes/test_trials.py \
+	skill/test_search.py skill/test_spec_search.py skill/test_specs.py skill/test_size_ladder.py skill/test_assistant_output.py
+test-quick: $(VENV)/installed
+	$(BIN)/pytest -q $(addprefix tests/,$(QUICK))
+
 # Apart from `make test`, since Ray must start in a network namespace of its own. ONLY=... is pytest's -k.
 ISOLATED := unshare --net --map-root-user --pid --kill-child --mount-proc
 test-cluster: $(VENV)/installed
 	@if why=$$($(ISOLATED) ip link set lo up 2>&1); then \
 		$(BIN)/python -m pip install --quiet --compile --editable ".[ray]" && \
 		OUTER_NETWORK=$$(readlink /proc/self/ns/net) $(ISOLATED) \
-			sh -c 'ip link set lo up && $(BIN)/pytest -q tests/two_nodes.py -k "$(ONLY)"'; \
+			sh -c 'ip link set lo up && $(BIN)/pytest -q tests/probes/ray_two_nodes.py -k "$(ONLY)"'; \
 	else echo "Skipped the cluster tests, since no network namespace can be made here: $$why"; fi
 
 # Apart from `make test`, since the two take gigabytes. TORCH=torch==VERSION picks a build.
 test-frameworks: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --compile $(TORCH) --editable ".[tensorflow,torch]"
-	$(BIN)/pytest -q tests/test_backend_frameworks.py
+	$(BIN)/pytest -q tests/rules/test_backend_frameworks.py
+
+# The C++ library comes with the sanitizer, since that must find its exception handling when it starts.
+test-sanitized: $(VENV)/installed
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
+		TC_RUNTIME_CXXFLAGS="-g -fsanitize=address" $(BIN)/pytest -q tests/runtime/test_native_engine.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p tc_optimize
+	$(BIN)/lint-imports --no-cache
 
 # With bytecode, since every trial imports JAX and TensorCircuit anew.
 $(VENV)/installed: pyproject.toml

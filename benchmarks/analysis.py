@@ -11,14 +11,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from tc_optimize.probes.candidate import Candidate
-from tc_optimize.probes.diagnosis import observe
-from tc_optimize.probes.timing import Goal
-from tc_optimize.probes.trials import Runner
-from tc_optimize.probes.verification import Verification
-from tc_optimize.rewriters.catalogue import RULES
-from tc_optimize.skill.agenda import survey
-from tc_optimize.skill.judge import Version
+from tc_optimize.probes.profiling.profile import observe
+from tc_optimize.probes.project.candidate import Candidate
+from tc_optimize.probes.running.runner import Runner
+from tc_optimize.probes.timing.ab_test import Goal
+from tc_optimize.probes.verification.verdict import Verification
+from tc_optimize.rewriters.registry import RULES
+from tc_optimize.skill.search.scheduler import survey
+from tc_optimize.skill.versions import Version
 
 ROUNDS = 15
 SHORT = """\

@@ -16,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tc_optimize.contraction import with_cotengra
 from tc_optimize.contraction.costs import WRITE_WEIGHT, cost_of
+from tc_optimize.contraction.finders import cotengra_finder
+from tc_optimize.contraction.finders.omeco_finder import Annealed
 from tc_optimize.contraction.search import search, unavailable
-from tc_optimize.contraction.with_omeco import Annealed
-from tc_optimize.probes.candidate import Candidate
-from tc_optimize.probes.machine import core_count
-from tc_optimize.probes.trials import Runner
-from tc_optimize.rewriters.networks import capture
+from tc_optimize.probes.project.candidate import Candidate
+from tc_optimize.probes.running.machine import core_count
+from tc_optimize.probes.running.runner import Runner
+from tc_optimize.skill.trees.capture_networks import capture
 
 SCRIPT = Path(__file__).with_name("wide_circuits.py")
 # The default contractor can still run these.
@@ -84,7 +84,7 @@ def cotengra_alone(network, seconds, weight):
     optimizer = cotengra.HyperOptimizer(
         ["greedy", "kahypar"], minimize=score, max_time=seconds, max_repeats=sys.maxsize, parallel=False
     )
-    return [with_cotengra._ours(network, optimizer.search(*with_cotengra._described(network)))]
+    return [cotengra_finder._ours(network, optimizer.search(*cotengra_finder._described(network)))]
 
 
 def flops(seconds):

@@ -8,9 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from tc_optimize.probes.candidate import Candidate
-from tc_optimize.probes.timing import Goal, Stopwatch
-from tc_optimize.probes.trials import Runner
+from tc_optimize.probes.project.candidate import Candidate
+from tc_optimize.probes.running.runner import Runner
+from tc_optimize.probes.timing.ab_test import Goal, Stopwatch
 
 SCRIPT = Path(__file__).with_name("short_script.py")
 
@@ -29,8 +29,9 @@ def main(repeats: int, pairs: int) -> None:
         def stopwatch() -> Stopwatch:
             return Stopwatch(runner, lambda _: [], math.inf)
 
-        ratios = [stopwatch().time(script).total / seconds_of(str(SCRIPT)) for _ in range(pairs)]
-        print(f"timed trial over bare script: median {statistics.median(ratios):.3f} of {len(ratios)} pairs")
+        for path in (SCRIPT, SCRIPT.with_name("tiny_calls.py")):
+            ratios = [stopwatch().time(Candidate.read(path)).total / seconds_of(str(path)) for _ in range(pairs)]
+            print(f"timed trial over bare {path.name}: median {statistics.median(ratios):.3f} of {len(ratios)} pairs")
         wins = sum(stopwatch().compare(script, script, Goal()).total.is_gain for _ in range(repeats))
         print(f"a script against itself: faster in {wins} of {repeats} comparisons")
 

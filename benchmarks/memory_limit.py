@@ -1,4 +1,4 @@
-"""Optimizes examples/too_wide.py under --max-memory 1GB, and checks its amplitude without any code of tc-optimize."""
+"""Optimizes too_wide.py under --max-memory 1GB, and checks its amplitude without any code of tc-optimize."""
 
 import argparse
 import math
@@ -12,9 +12,9 @@ from pathlib import Path
 
 import tc_optimize
 from tc_optimize.contraction.costs import cost_of
-from tc_optimize.rewriters import tree_files
+from tc_optimize.rewriters.rules.contraction import _tree_file
 
-EXAMPLE = Path(__file__).parent.parent / "examples" / "too_wide.py"
+EXAMPLE = Path(__file__).parent.parent / "examples" / "features" / "too_wide.py"
 LIMIT = 10**9
 TOLERANCE = 1e-3
 # TensorCircuit prints its path's size, and contracts nothing at this debug level.
@@ -55,7 +55,7 @@ def main(folder, budget):
     result = tc_optimize.optimize(script, max_memory=LIMIT, budget=budget, progress=print)
     if not result.optimized:
         sys.exit(result.reason)
-    ((network, tree),) = tree_files.read(folder / tree_files.name_for(script)).items()
+    ((network, tree),) = _tree_file.read(folder / _tree_file.name_for(script)).items()
     cost = cost_of(network, tree)
     print(f"search: {result.search_seconds:.0f} s, {cost.slices} slices of width {math.log2(cost.largest):.0f}")
     found, peak = amplitude("saved tree", result.optimized)

@@ -16,7 +16,7 @@ import time
 import tomllib
 from pathlib import Path
 
-from tc_optimize.skill.reviewer import review
+from tc_optimize.skill.review.api import review
 
 SAMPLE = 30
 

@@ -83,7 +83,7 @@ def qaoa(qubits, layers):
 
 def main(family, qubits, layers, trees=None):
     if trees:
-        from tc_optimize.rewriters.kernels.trees import use_saved_trees
+        from tc_optimize.rewriters.runtime.trees import use_saved_trees
 
         use_saved_trees(trees)
     function, argument = {"grid": grid, "chain": chain, "ladder": ladder, "qaoa": qaoa}[family](

@@ -32,7 +32,7 @@ class Cost:
         return min(self.work, 10**200) / FLOPS_PER_SECOND
 
     def fits(self, max_elements: int | None, gradient: bool) -> bool:
-        """A gradient keeps all that a slice writes; a value alone needs room for the largest tensor."""
+        """Tell whether it fits. A gradient keeps all that a slice writes; a value needs only the largest tensor."""
         return max_elements is None or (self.write // self.slices if gradient else self.largest) <= max_elements
 
 
@@ -41,7 +41,7 @@ def elements(network: Network, indices: Iterable[int]) -> int:
 
 
 def indices_of(network: Network, tree: Tree) -> list[frozenset[int]]:
-    """The indices of each input and then of each step's result, within a slice."""
+    """Return the indices of each input and then of each step's result, within a slice."""
     tensors = [frozenset(term).difference(tree.sliced) for term in network.inputs]
     holders = Counter(index for tensor in [*tensors, set(network.output)] for index in tensor)
     for left, right in tree.steps:

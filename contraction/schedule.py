@@ -15,15 +15,15 @@ _METHODS = (("omeco", 16), ("sweep", 16), ("greedy", 16), ("hybrid", 16), ("omec
 _ANNEALING_WEIGHTS = (WRITE_WEIGHT, 1, WRITE_WEIGHT, 0, WRITE_WEIGHT, 64)
 # A method gets no further turn while its trees take this many times the work of the best method's.
 _HOPELESS = 30
-# A task takes this share of the time so far, so that a search that is cut short has lost little.
-_TASK_SHARE = 1 / 6
+# A task takes this fraction of the time so far, so that a search that is cut short has lost little.
+_TASK_FRACTION = 1 / 6
 # A shorter run says little about its method.
 _USEFUL_SECONDS_PER_TENSOR = 0.001
 # Of the time left, since no library keeps its time exactly and a late result is lost.
-_LAST_TASK_SHARE = 0.5
-# On a hard network no number of short runs makes up for a slow cooling. One run gets this share of the time left,
+_LAST_TASK_FRACTION = 0.5
+# On a hard network no number of short runs makes up for a slow cooling. One run gets this fraction of the time left,
 # once so many tasks have shown how much search can pay.
-_LONG_RUN_SHARE = 0.75
+_LONG_RUN_FRACTION = 0.75
 _LONG_RUN_AFTER = 3
 # One trial of KaHyPar cannot be cut short, and takes up to about this long.
 _KAHYPAR_SECONDS_PER_TENSOR = 0.01
@@ -43,7 +43,7 @@ class Schedule:
         self.weights = itertools.cycle(_ANNEALING_WEIGHTS)
 
     def _new_method(self, left: float) -> tuple[str, int]:
-        is_short = _KAHYPAR_SECONDS_PER_TENSOR * len(self.problem.network.inputs) > _LAST_TASK_SHARE * left
+        is_short = _KAHYPAR_SECONDS_PER_TENSOR * len(self.problem.network.inputs) > _LAST_TASK_FRACTION * left
         methods = [x for x in self.methods if not (is_short and x[0] == "kahypar")]
         for method in (x for x in self.untried if x in methods):
             self.untried.remove(method)
@@ -56,9 +56,9 @@ class Schedule:
         if self.long_run_is_due and len(self.found) > _LONG_RUN_AFTER:
             self.long_run_is_due = False
             # OMECO's slicer takes as long again.
-            return Task(self.problem, "omeco", 0, _LONG_RUN_SHARE * left / (1 + bool(self.problem.max_elements)))
-        useful = min(_USEFUL_SECONDS_PER_TENSOR * len(self.problem.network.inputs), _TASK_SHARE * left / 2)
-        seconds = max(SHORTEST_TASK_SECONDS, min(max(useful, _TASK_SHARE * elapsed), _LAST_TASK_SHARE * left))
+            return Task(self.problem, "omeco", 0, _LONG_RUN_FRACTION * left / (1 + bool(self.problem.max_elements)))
+        useful = min(_USEFUL_SECONDS_PER_TENSOR * len(self.problem.network.inputs), _TASK_FRACTION * left / 2)
+        seconds = max(SHORTEST_TASK_SECONDS, min(max(useful, _TASK_FRACTION * elapsed), _LAST_TASK_FRACTION * left))
         turn = next(self.turns) if left > elapsed / 2 else "best"
         if turn == "new":
             return Task(self.problem, *self._new_method(left), seconds)

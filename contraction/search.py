@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 from .costs import GRADIENT_PASSES, Cost, cost_of
 from .network import Network, Tree
+from .process_pool import Spread, locally
 from .schedule import SHORTEST_TASK_SECONDS, Schedule
 from .slicing import sliced
 from .tasks import Found, Problem, Task, finished, perform
-from .workers import Spread, locally
 
 _REMEDIES = {
     "omeco": "Use Python 3.12 on Linux x86-64, where it comes with tc-optimize, or `pip install omeco` with Rust.",
     "kahypar": "Run `pip install kahypar`.",
 }
-# Searching may take this share of the time that the best tree so far is predicted to run, over all calls.
-SEARCH_SHARE = 0.5
+# Searching may take this fraction of the time that the best tree so far is predicted to run, over all calls.
+SEARCH_FRACTION = 0.5
 SHORTEST_SEARCH_SECONDS = 0.5
 
 
@@ -40,12 +40,12 @@ class Row:
 
 
 def unavailable() -> dict[str, str]:
-    """The methods that are not installed, each with its remedy."""
+    """Return the methods that are not installed, each with its remedy."""
     return {name: remedy for name, remedy in _REMEDIES.items() if importlib.util.find_spec(name) is None}
 
 
 def default_tree(network: Network) -> Tree:
-    """By the greedy method of TensorCircuit's default contractor."""
+    """Find a tree by the greedy method of TensorCircuit's default contractor."""
     from opt_einsum import paths
 
     inputs = [frozenset(map(str, term)) for term in network.inputs]
@@ -70,7 +70,7 @@ def search(
     shortest: float = SHORTEST_SEARCH_SECONDS,
     spread: Spread = locally,
 ) -> list[Row]:
-    """At least one row; those that fit come first, the cheapest first.
+    """Search for trees, and return at least one row: those that fit first, and among them the cheapest first.
 
     With `calls`, it ends once more search cannot pay, though not before `shortest` seconds.
     """
@@ -79,9 +79,11 @@ def search(
     schedule = Schedule(problem, unavailable())
     schedule.found.append(Found("default", None, "", default.tree, default.cost, default.search_seconds, 0.0))
 
+    passes = GRADIENT_PASSES if gradient else 1
+
     def left() -> float:
         fitting = [one.cost.seconds for one in schedule.found if problem.fits(one.cost)]
-        worth = SEARCH_SHARE * calls * min(fitting) * GRADIENT_PASSES**gradient if calls and fitting else seconds
+        worth = SEARCH_FRACTION * calls * min(fitting) * passes if calls and fitting else seconds
         return min(seconds, max(shortest, worth)) - (time.monotonic() - started)
 
     def tasks() -> Iterator[Task]:
@@ -97,7 +99,8 @@ def search(
     if not problem.fits((best := min(schedule.found, key=problem.rank)).cost):
         slicer = functools.partial(sliced, network)
         last = finished(problem, best.method, best.write_weight, best.tree, best.search_seconds, "built-in", slicer)
-        schedule.found += [last] * (last.tree != best.tree)
+        if last.tree != best.tree:
+            schedule.found.append(last)
     groups: dict[object, list[Found]] = {}
     for one in sorted(schedule.found, key=problem.rank):
         groups.setdefault((one.method, one.write_weight, one.slicer), []).append(one)

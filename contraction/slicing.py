@@ -8,7 +8,7 @@ from .network import Network, Tree
 
 
 def sliced(network: Network, tree: Tree, max_elements: int) -> Tree:
-    """Takes indices of the largest tensor: those that most of the work, and most of the excess width, depend on."""
+    """Slice those indices of the largest tensor that most of the work, and most of the excess width, depend on."""
     tensors, cut = indices_of(network, tree), list(tree.sliced)
     results = tensors[len(network.inputs) :]
     written = [elements(network, result) for result in results]

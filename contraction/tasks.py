@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import with_cotengra
-from .annealing import HOTTEST, annealed
 from .costs import WRITE_WEIGHT, Cost, cost_of, elements
+from .finders import cotengra_finder
+from .finders.annealing import HOTTEST, annealed
+from .finders.omeco_finder import Annealed
+from .finders.sweep import sweeps
 from .network import Network, Tree
 from .slicing import sliced
-from .sweep import sweeps
-from .with_omeco import Annealed
 
 # A first run of OMECO finds its pace on this machine, by passing about so many tensors.
 _PACING_TENSORS = 100_000
@@ -34,7 +34,7 @@ class Problem:
         return not self.fits(found.cost), found.cost.flops + write_weight * found.cost.write
 
     def fitted(self, tree: Tree, slicer: Slicer) -> Tree:
-        """Slices to ever smaller tensors until the tree fits, or they are no larger than the output."""
+        """Slice to ever smaller tensors until the tree fits, or they are no larger than the output."""
         floor = elements(self.network, self.network.output)
         cost, target = cost_of(self.network, tree), self.max_elements
         while target and not self.fits(cost):
@@ -69,7 +69,7 @@ class Task:
 def finished(
     problem: Problem, method: str, weight: float | None, tree: Tree, seconds: float, name: str, slicer: Slicer
 ) -> Found:
-    """Sliced, if it has to be."""
+    """Slice a tree if it has to be, and return it with its cost."""
     started = time.perf_counter()
     tree = problem.fitted(tree, slicer)
     name, slicing = (name, time.perf_counter() - started) if tree.sliced else ("", 0.0)
@@ -77,7 +77,7 @@ def finished(
 
 
 def _refined(task: Task, start: Found) -> Found:
-    """Anneals a tree, takes some of its slices back, and slices again with more annealing in between."""
+    """Anneal a tree, take some of its slices back, and slice again with more annealing in between."""
     problem, network, weight = task.problem, task.problem.network, task.write_weight
     started, tree = time.perf_counter(), start.tree
     # With a gradient, the limit is on all tensors together; the width at which they fitted stands in for it.
@@ -94,7 +94,7 @@ def _refined(task: Task, start: Found) -> Found:
 
 @functools.lru_cache(maxsize=1)
 def _passes_per_second(network: Network) -> float:
-    """By the difference of two runs, since each also builds a first tree."""
+    """Measure OMECO's pace by the difference of two runs, since each also builds a first tree."""
     passes, times = max(2, _PACING_TENSORS // len(network.inputs)), []
     for count in (2, 2, 2 + passes):  # the first loads the library
         started = time.perf_counter()
@@ -133,7 +133,7 @@ def perform(task: Task) -> Found:
             return done(run.tree, "omeco", lambda _, target: sliced(network, run.sliced(target, passes // 20), target))
         tree = run.tree
     else:
-        tree = with_cotengra.tuned(network, task.method, task.seconds, weight)
-    tree = with_cotengra.reconfigured(network, tree, weight)
+        tree = cotengra_finder.tuned(network, task.method, task.seconds, weight)
+    tree = cotengra_finder.reconfigured(network, tree, weight)
     deadline = time.perf_counter() + task.seconds
-    return done(tree, "cotengra", lambda tree, target: with_cotengra.sliced(network, tree, target, weight, deadline))
+    return done(tree, "cotengra", lambda tree, target: cotengra_finder.sliced(network, tree, target, weight, deadline))

@@ -1,1 +1,1 @@
-"""One hypothesis per file, and the source analysis that they share."""
+"""The rules that propose changes to a script, the checks of `review`, and the analysis that both share."""

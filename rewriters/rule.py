@@ -1,4 +1,4 @@
-"""What a rule is. See docs/rules.md for how to add one."""
+"""Defines rules and what they propose. See docs/rules.md for how to add one."""
 
 import ast
 import dataclasses
@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..probes.allowances import Allowance
-from ..probes.candidate import Candidate
-from .evidence import Evidence, Stake
-from .layout import Layout
-from .patch import Declined, Patch
-from .program import Program
-from .source import Edit, overlap
+from ..probes.approximations import Approximation
+from ..probes.project.candidate import Candidate
+from .analysis.program import Program
+from .concatenated_modules import Layout
+from .declined import Declined
+from .editing.patch import Patch
+from .profile_view import EstimatedSaving, Evidence
+from .source_text import Edit, overlap
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """One change that a rule suggests, as edits to a version of the script."""
+
     parent: Candidate
     edits: tuple[Edit, ...]
     files: dict[str, bytes]
@@ -27,7 +30,7 @@ class Proposal:
     place: str  # names the place across versions, whose lines differ
     change: str
     comment: str  # in the new script; the measured trade-off is added below it
-    stake: Stake
+    saving: EstimatedSaving
     file: str = ""  # that `line` is in
     modules: tuple[str, ...] = ()  # that stood above the script in the text that the edits refer to
 
@@ -37,7 +40,7 @@ class Proposal:
         return dataclasses.replace(edited, files=edited.files | self.files)
 
     def joined(self, other: "Proposal", variant: str) -> "Proposal | None":
-        """Both changes at once, unless they touch the same text."""
+        """Return both changes as one proposal, or None if they touch the same text."""
         if overlap(self.edits, other.edits):
             return None
         edits, change = tuple(dict.fromkeys(self.edits + other.edits)), f"{self.change}, and {other.change}"
@@ -52,16 +55,24 @@ class Proposal:
 
     @classmethod
     def of(
-        cls, patch: Patch, at: ast.expr | ast.stmt, change: str, comment: str, stake: Stake, variant: str = ""
+        cls,
+        patch: Patch,
+        at: ast.expr | ast.stmt,
+        change: str,
+        comment: str,
+        saving: EstimatedSaving,
+        variant: str = "",
     ) -> "Proposal":
         layout, place = patch.program.layout, ast.unparse(at).partition("\n")[0]
         (file, line), modules = layout.place(at.lineno), tuple(part.file for part in layout.parts[:-1])
-        told = variant, line, place, layout.told(change), comment, stake
-        return cls(layout.candidate, patch.finished(), patch.files, *told, file, modules)
+        described = variant, line, place, layout.with_file_names(change), comment, saving
+        return cls(layout.candidate, patch.finished(), patch.files, *described, file, modules)
 
 
 @dataclass(frozen=True)
 class Obstacle:
+    """A place that a rule found and had to leave alone, with the reason."""
+
     file: str
     line: int
     reason: str
@@ -69,6 +80,8 @@ class Obstacle:
 
 @dataclass(frozen=True)
 class Rule:
+    """One kind of change: where it applies, and how it is written."""
+
     name: str
     summary: str
     tradeoff: str
@@ -78,10 +91,10 @@ class Rule:
     enablers: tuple[str, ...] = ()  # rules that may win only together with this one
     followers: tuple[str, ...] = ()  # rules that apply only after this one, and are tried with it if it loses alone
     needs_jax: bool = True
+    guards_backend: bool = False  # its code is right on any back end; otherwise the source must fix JAX
     saves_set_up: bool = False  # it removes repeated preparation, which is reported apart from the steady state
-    saves_imports: bool = False  # it is judged by the time that the others are judged without
     is_tuning: bool = False  # tried only after the changes of representation
-    allowance: Allowance | None = None  # what --allow must name, since the results cannot stay identical
+    approximation: Approximation | None = None  # what --allow must name, since the results cannot stay identical
     least_advantage: float | None = None  # that it must have over the best version without it
     ablations: Callable[[Candidate], dict[str, Candidate]] | None = None  # by part, a version without that part
 
@@ -92,7 +105,10 @@ class Rule:
     def propose(self, evidence: Evidence) -> Iterator[Proposal | Obstacle]:
         for place in self.find(evidence.program) if evidence.on_jax or not self.needs_jax else []:
             try:
-                yield from self.rewrite(place, evidence)
+                for proposal in self.rewrite(place, evidence):
+                    if self.needs_jax and not self.guards_backend:
+                        evidence.check_backend()
+                    yield proposal
             except Declined as declined:
                 layout = evidence.program.layout
-                yield Obstacle(*layout.place(place.lineno), layout.told(str(declined)))
+                yield Obstacle(*layout.place(place.lineno), layout.with_file_names(str(declined)))

@@ -1,42 +1,83 @@
-"""What the commands share in reading their options and printing JSON."""
+"""The options of a command, checked once and then passed on whole. docs/usage.md explains each."""
 
-import argparse
-import json
-import re
-from typing import Any, NoReturn
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
 
+from ..probes.approximations import Approximation
 from ..probes.errors import UsageError
+from ..probes.running.runner import Runner
+from ..probes.timing.ab_test import Objective
+from . import DEFAULT_BUDGET
+from .output.runtime_folder import build_engine
 
-SCHEMA_VERSION = 1
+StrPath = str | os.PathLike[str]
 
 
-class Parser(argparse.ArgumentParser):
-    """Leaves out the options that were not given, so that each default stands once, in the Python function."""
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    args: Sequence[str] = ()
+    module: bool = False
+    budget: float = DEFAULT_BUDGET
+    objective: Objective = "total"
+    calls: int | None = None
+    max_memory: int | None = None
+    only: Sequence[str] = ()
+    skip: Sequence[str] = ()
+    allow: Sequence[Approximation] = ()
+    spec: StrPath | Sequence[StrPath] = ()
+    save_spec: StrPath | None = None
+    isolate: bool = False
+    timing: bool = True
+    allow_network: bool = False
+    ray: str | None = None
+    python: StrPath | None = None
 
-    def __init__(self, command: str, description: str, epilog: str = "") -> None:
-        super().__init__(
-            prog=f"tc-optimize {command}".strip(),
-            description=description,
-            epilog=epilog,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
+    def __post_init__(self) -> None:
+        for name, value in (("--budget", self.budget), ("--calls", self.calls), ("--max-memory", self.max_memory)):
+            if value is not None and not 0 < value < math.inf:
+                raise UsageError(f"{name} must be a number above zero, and is {value}.")
+        if self.objective not in get_args(Objective):
+            raise UsageError(f"{self.objective!r} is no objective. Choose from {', '.join(get_args(Objective))}.")
+        for kind in self.allow:
+            if kind not in get_args(Approximation):
+                raise UsageError(f"--allow does not know {kind!r}. Choose from {', '.join(get_args(Approximation))}.")
+
+    @property
+    def interpreter(self) -> str:
+        return sys.executable if self.python is None else os.fspath(self.python)
+
+    def path_of(self, script: StrPath) -> Path:
+        """Find a script's file. With `module`, it is named as for `python -m`, and nothing is imported to find it."""
+        if not self.module:
+            return Path(script)
+        parts = os.fspath(script).split(".")
+        is_name = all(parts) and os.sep not in os.fspath(script)
+        for root in ["", *os.environ.get("PYTHONPATH", "").split(os.pathsep)] if is_name else []:
+            for path in (Path(root, *parts, "__main__.py"), Path(root, *parts[:-1], f"{parts[-1]}.py")):
+                if path.is_file():
+                    return path
+        raise UsageError(
+            f"-m finds no module {script} in this folder or on PYTHONPATH. "
+            "Run the command in the folder that holds its top-level package."
         )
 
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See {self.prog} --help.")
+    def packages_around(self, script: StrPath) -> int:
+        """Count the packages between a module's file and the folder that it is imported from."""
+        if not self.module:
+            return 0
+        parts = os.fspath(script).split(".")
+        return len(parts) - 1 if self.path_of(script).stem == parts[-1] else len(parts)
 
-
-def size(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt])(i?)b?", text.lower())
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is no size; write it like 500MB or 2GiB")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "kmgt".index(match[2])))
-
-
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
-def print_json(document: dict[str, Any]) -> None:
-    print(json.dumps({"schema_version": SCHEMA_VERSION} | document))
+    @contextlib.contextmanager
+    def runner(self) -> Iterator[Runner]:
+        """Start the budget's clock, and open the runner for the command's trials."""
+        with Runner.open(self.args, self.budget, self.allow_network, self.ray, self.python) as runner:
+            runner.executor.as_module = self.module
+            build_engine(self.interpreter)
+            yield runner

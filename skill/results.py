@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..probes.diagnosis import Profile
-from ..probes.harness.records import ProgramSize
-from ..probes.timing import Measurement, Timing
-from ..probes.verification import Verdict, Verification
-from .claude.records import Consultation
-from .specs import Account
-from .xla import XlaFindings
+from ..probes.harness.protocol import ProgramSize
+from ..probes.profiling.profile import Profile
+from ..probes.timing.ab_test import Measurement, Timing
+from ..probes.verification.verdict import Verdict, Verification
+from ..probes.xla.autotuning import Autotuning
+from ..probes.xla.compilation_cache import Rerun
+from ..probes.xla.fusion import FusionFinding, Unfused
+from .claude_settings import Consultation
+from .specs.resolve import SpecReport
 
 Outcome = Literal["kept", "reverted", "failed", "different", "unverified", "interrupted", "withheld", "refused"]
 
@@ -40,8 +42,8 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Rival:
-    """The best version found without a rule that has a price. It was timed, and not verified."""
+class Alternative:
+    """The best version found without a rule that needs the runtime. It was timed, and not verified."""
 
     without: str
     changes: list[Hypothesis]
@@ -68,6 +70,17 @@ class SizeCheck:
     before: Timing | None
     after: Timing
     second_tree: bool = False  # another contraction tree, sliced differently, gave the same results
+
+
+@dataclass(frozen=True)
+class XlaFindings:
+    fusion: FusionFinding | None = None  # of the original
+    cured: bool = False  # the optimized script has no oversized fusion
+    unfused: Unfused | None = None
+    autotuning: Autotuning | None = None
+    rerun: Rerun | None = None
+    unsupported_flags: list[str] = field(default_factory=list)  # of those that were worth a trial
+    skipped: dict[str, str] = field(default_factory=dict)  # by experiment, the reason
 
 
 @dataclass(frozen=True)
@@ -115,11 +128,11 @@ class Optimization(Comparison):
     attempts: list[Attempt] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
-    rival: Rival | None = None
+    rival: Alternative | None = None
     xla: XlaFindings = field(default_factory=XlaFindings)
     size: ProgramSize | None = None  # of the optimized script; the profile has the original's
     sizes: list[SizeCheck] = field(default_factory=list)  # rising; if there are any, `measurement` is from the second
-    specs: Account = field(default_factory=Account)
+    specs: SpecReport = field(default_factory=SpecReport)
     copies: list[str] = field(default_factory=list)  # optimized modules, which the optimized script loads
     html: str | None = None  # the report as one page, with --html
     claude: Consultation | None = None  # with --claude

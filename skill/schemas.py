@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from .options import SCHEMA_VERSION
+from . import SCHEMA_VERSION
+from .assistant.status_schema import Status
 from .results import Comparison, Optimization, ProfileResult
-from .status import Status
 
 
 @dataclass(frozen=True)

@@ -5,35 +5,41 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from .cells import is_notebook, last_statements
-from .records import Plan, Site
-from .sites import LoopShape, loops_in, site_of
+from .bindings import calls_behind_seeds, integer_literals, seeds_of
+from .capture.notebook_cells import is_notebook, last_statements
+from .protocol import WIDER_DTYPES, Site, TrialPlan
+from .source_spans import LoopShape, loops_in, site_of
 
 HOOKS = "_tc_optimize_hooks"  # a name in builtins
 
-_WIDER = {"float32": "float64", "complex64": "complex128"}
 _WIDER_IN_TORCH = {"float": "double", "cfloat": "cdouble"}
 
 
-def _hook(name: str, *arguments: ast.expr | int, at: ast.AST) -> ast.expr:
+def _hook(name: str, *arguments: ast.expr | int | str, at: ast.AST) -> ast.expr:
     function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
-    nodes = [ast.Constant(value) if isinstance(value, int) else value for value in arguments]
+    nodes = [ast.Constant(value) if isinstance(value, int | str) else value for value in arguments]
     return ast.copy_location(ast.Call(function, nodes, []), at)
 
 
 def _ended(last: ast.stmt) -> list[ast.stmt]:
-    """The last statement of a notebook's cell, and the showing of what it leaves."""
-    shown = [last.value] if isinstance(last, ast.Expr) else []
-    return [*[last] * (not shown), ast.copy_location(ast.Expr(_hook("end_cell", *shown, at=last)), last)]
+    """Follow the last statement of a notebook's cell with a hook that displays its value, as Jupyter does."""
+    kept, shown = ([], [last.value]) if isinstance(last, ast.Expr) else ([last], [])
+    return [*kept, ast.copy_location(ast.Expr(_hook("end_cell", *shown, at=last)), last)]
+
+
+def shortened_arguments(plan: TrialPlan) -> list[str]:
+    """Return the script's command line, with the numbers of iterations that the plan lowers."""
+    words = (word.rpartition("=") for word in plan.args)
+    return [f"{flag}{sign}{plan.shortened.get(f'argv={value}', value)}" for flag, sign, value in words]
 
 
 class Instrumenter(ast.NodeTransformer):
-    """A timed trial gets hooks only in its capped loops and its assertions."""
+    """Adds the hooks to one file. A timed trial gets them only in its capped loops and its assertions."""
 
     def __init__(
         self,
         file: str,
-        plan: Plan,
+        plan: TrialPlan,
         register_loop: Callable[[LoopShape], int],
         register_call: Callable[[Site, str], int],
     ) -> None:
@@ -42,6 +48,7 @@ class Instrumenter(ast.NodeTransformer):
         self.register_loop = register_loop
         self.register_call = register_call
         self.loops: dict[Site, int] = {}
+        self.behind_seeds: set[ast.Call] = set()
         self.mentions_single_precision = False
 
     def instrument(self, tree: ast.Module) -> ast.Module:
@@ -49,6 +56,10 @@ class Instrumenter(ast.NodeTransformer):
         for shape in loops_in(self.file, copy.deepcopy(tree)):
             if self.plan.observe or shape.site in capped:
                 self.loops[shape.site] = self.register_loop(shape)
+        if self.plan.observe:
+            self.behind_seeds = calls_behind_seeds(tree)
+        for literal, label in integer_literals(tree).items() if self.plan.shortened else ():
+            literal.value = self.plan.shortened.get(label, literal.value)
         ends = last_statements(tree) if self.plan.observe and is_notebook(self.file) else []
         body = list(tree.body)
         result: ast.Module = self.visit(tree)
@@ -91,12 +102,27 @@ class Instrumenter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.Call:
+        loop = self._loop_at(node.func)
         if not self.plan.observe:
             self.generic_visit(node)
+            if loop is not None:
+                node.func = _hook("optimizer", loop, node.func, at=node.func)
             return node
-        index = self.register_call(site_of(self.file, node), ast.unparse(node.func))
+        label, seeds = ast.unparse(node.func), seeds_of(node)
+        index = self.register_call(site_of(self.file, node), label)
+        seed_positions = [at for at, argument in enumerate(node.args) if argument in seeds]
+        seed_keywords = [keyword for keyword in node.keywords if keyword.value in seeds]
         self.generic_visit(node)
-        node.func = _hook("callee", index, node.func, at=node.func)
+        for at in seed_positions:
+            node.args[at] = _hook("note_seed", node.args[at], at=node)
+        for keyword in seed_keywords:
+            keyword.value = _hook("note_seed", keyword.value, at=node)
+        if node in self.behind_seeds:
+            node.func = _hook("for_seed", node.func, label.rpartition(".")[2], at=node.func)
+        if loop is None:
+            node.func = _hook("callee", index, node.func, at=node.func)
+        else:
+            node.func = _hook("optimizer", loop, node.func, index, at=node.func)
         return node
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.FormattedValue:
@@ -113,8 +139,8 @@ class Instrumenter(ast.NodeTransformer):
         return node
 
     def _widened(self, name: str) -> str:
-        self.mentions_single_precision |= name in _WIDER
-        return _WIDER.get(name, name) if self.plan.double else name
+        self.mentions_single_precision |= name in WIDER_DTYPES
+        return WIDER_DTYPES.get(name, name) if self.plan.double else name
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.Attribute:
         self.generic_visit(node)
@@ -127,6 +153,6 @@ class Instrumenter(ast.NodeTransformer):
         return node
 
     def visit_alias(self, node: ast.alias) -> ast.alias:
-        if node.name in _WIDER:
+        if node.name in WIDER_DTYPES:
             node.name, node.asname = self._widened(node.name), node.asname or node.name
         return node

@@ -14,6 +14,6 @@ if __name__ == "__main__":
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
     # The user's modules must leave no bytecode, but compiling the harness anew would be timed in every trial.
     sys.dont_write_bytecode = False
-    run = importlib.import_module(f"{PACKAGE}.run")
+    run = importlib.import_module(f"{PACKAGE}.supervisor")
     sys.dont_write_bytecode = True
     run.main(sys.argv[1])

@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterator
 from types import FrameType, FunctionType
 from typing import Any
 
-from . import usercode
-from .frameworks import is_symbolic
-from .records import Argument, Kind
+from . import user_frames
+from .observers.tensorflow_torch import is_symbolic
+from .protocol import Argument, Kind
 
 # Containers longer than this are data, not a tree of parameters.
 _WIDEST_TREE = 256
@@ -31,7 +31,7 @@ def is_tracer(value: object) -> bool:
 
 
 def number_kind(value: Any) -> str | None:
-    """'f', 'c' or 'i' for a number or an array of numbers."""
+    """Return 'f', 'c' or 'i' for real, complex or integer numbers and arrays, and None for anything else."""
     if is_array(value):
         name = str(value.dtype)
     elif isinstance(value, int | float | complex):
@@ -47,7 +47,7 @@ def shape_of(value: Any) -> tuple[int, ...]:
 
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
-    """In JAX's order, so that a dictionary has the same leaves before and after it has passed through a jit."""
+    """Change each leaf, in JAX's order: a dictionary then has the same order before and after a jit."""
     if type(tree) is dict:
         changed = {key: map_leaves(change, tree[key]) for key in sorted(tree, key=str)}
         return {key: changed[key] for key in tree}
@@ -66,6 +66,10 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
+def numbers_in(tree: Any) -> list[Any]:
+    return [leaf for leaf in leaves(tree) if number_kind(leaf)]
+
+
 def is_numeric(tree: Any) -> bool:
     found = [leaf for leaf in leaves(tree) if leaf is not None]
     return bool(found) and all(is_array(leaf) or number_kind(leaf) for leaf in found)
@@ -73,7 +77,7 @@ def is_numeric(tree: Any) -> bool:
 
 def kind_of(value: Any) -> Kind:
     if is_array(value):
-        from_numpy = type(value).__module__.startswith("numpy")
+        from_numpy = str(type(value).__module__).startswith("numpy")
         if from_numpy and not value.shape and number_kind(value) == "i":
             return Kind("int")
         return Kind("numpy" if from_numpy else "array", f"{value.dtype}{list(value.shape)}")
@@ -89,7 +93,7 @@ def kind_of(value: Any) -> Kind:
             return Kind("sequence", "hashable" if isinstance(value, tuple) else "")
         if not found and isinstance(value, tuple):  # the state of an optimizer that keeps none
             return Kind("tree")
-    if any(base.__module__.startswith("tensorcircuit") for base in type(value).__mro__):
+    if any(str(base.__module__).startswith("tensorcircuit") for base in type(value).__mro__):
         if hasattr(value, "_nqubits"):
             plain = getattr(value, "_d", 2) == 2 and getattr(value, "split", None) is None
             return Kind("circuit", f"{type(value).__name__ if plain else 'special'} {value._nqubits}")
@@ -103,7 +107,7 @@ def kind_of(value: Any) -> Kind:
 def _is_users(kind: type) -> bool:
     # A module that importlib has loaded from a path may not be listed.
     module = sys.modules.get(kind.__module__)
-    return module is None or not usercode.is_library(getattr(module, "__file__", None) or __file__)
+    return module is None or not user_frames.is_library(getattr(module, "__file__", None) or __file__)
 
 
 def data_in(frame: FrameType | None) -> dict[str, Kind]:
@@ -116,7 +120,7 @@ def data_in(frame: FrameType | None) -> dict[str, Kind]:
 
 
 class _Identity:
-    """Stands for an object, without keeping it alive."""
+    """Compares an object by identity, without keeping it alive."""
 
     def __init__(self, value: object) -> None:
         self.reference = weakref.ref(value)
@@ -125,19 +129,19 @@ class _Identity:
         return isinstance(other, _Identity) and self.reference() is other.reference() is not None
 
 
-def mark_of(value: Any, depth: int = 4) -> object:
-    """Equal for values that are the same. What could have changed unseen has a mark that equals no other."""
+def fingerprint(value: Any, depth: int = 4) -> object:
+    """Return a fingerprint that is equal for equal values. One that could have changed unseen equals no other."""
     kind = type(value)
     if value is None or isinstance(value, int | float | complex | str | range):
         return kind, value
     if kind in (list, tuple, dict) and depth:
         items = list(value.items()) if kind is dict else value
-        return len(value), [mark_of(item, depth - 1) for item in items[:_WIDEST_TREE]]
-    package = kind.__module__.partition(".")[0]
+        return len(value), [fingerprint(item, depth - 1) for item in items[:_WIDEST_TREE]]
+    package = str(kind.__module__).partition(".")[0]
     if package == "numpy" and is_array(value) and number_kind(value):
         return kind_of(value), zlib.crc32(value.flat[:: 1 + value.size // _MOST_COMPARED].tobytes())
     if kind.__name__ == "ArrayImpl" and value.size <= _MOST_COMPARED and not value.is_deleted():
-        return mark_of(sys.modules["numpy"].asarray(value))
+        return fingerprint(sys.modules["numpy"].asarray(value))
     if not kind.__weakrefoffset__:
         return object()
     if package in ("jax", "jaxlib") or kind is FunctionType:
@@ -145,15 +149,16 @@ def mark_of(value: Any, depth: int = 4) -> object:
     attributes = getattr(value, "__dict__", {})
     if "_nqubits" in attributes:
         return _Identity(value), len(attributes.get("_qir", attributes.get("_calls", ())))
-    return (_Identity(value), mark_of(attributes, depth - 1)) if _is_users(kind) and depth else object()
+    return (_Identity(value), fingerprint(attributes, depth - 1)) if _is_users(kind) and depth else object()
 
 
 def type_of(value: Any) -> str:
-    """As a jit tells its arguments apart: a Python number has a weak type."""
+    """Describe a value's type as a jit tells its arguments apart, where a Python number has a weak type."""
 
     def of_leaf(leaf: Any) -> str:
         if is_array(leaf):
-            return f"{'weak_' * (getattr(leaf, 'weak_type', False) is True)}{leaf.dtype}{list(leaf.shape)}"
+            prefix = "weak_" if getattr(leaf, "weak_type", False) is True else ""
+            return f"{prefix}{leaf.dtype}{list(leaf.shape)}"
         return f"weak_{type(leaf).__name__}[]" if number_kind(leaf) else "other[]"
 
     return " ".join(of_leaf(leaf).replace(" ", "") for leaf in sys.modules["jax"].tree.leaves(value))

@@ -8,7 +8,7 @@ import anthropic
 import httpx2
 from anthropic.types import Message, MessageParam, TextBlockParam, ToolParam, ToolResultBlockParam, ToolUseBlock
 
-from .records import Ended, Ending, Settings, Tokens
+from ..claude_settings import Ended, Ending, Settings, Tokens
 
 # Room for some thought and for a few hundred new lines.
 LONGEST_REPLY = 32_000
@@ -73,7 +73,7 @@ class Conversation:
             raise Ended("credentials", "Claude was not asked, since there are no credentials. Set ANTHROPIC_API_KEY.")
 
     def ask(self, content: Sequence[TextBlockParam | ToolResultBlockParam], seconds: float) -> list[ToolUseBlock]:
-        """The tools that Claude calls in reply. Nothing of an incomplete reply is used."""
+        """Send a message, and return the tools that Claude calls in reply. Nothing of an incomplete reply is used."""
         room = self._room(content)
         self.messages.append({"role": "user", "content": content})
         self.rounds += 1
@@ -90,7 +90,7 @@ class Conversation:
         return [block for block in reply.content if block.type == "tool_use"]
 
     def check_limits(self, content: object, seconds: float) -> None:
-        """Before each request."""
+        """End the conversation if another request would exceed a limit."""
         if self.rounds >= self.settings.rounds:
             raise Ended("rounds", "Claude reached the limit on rounds. Raise --claude-rounds for more.")
         if self._room(content) < SHORTEST_REPLY:
@@ -99,14 +99,14 @@ class Conversation:
             raise Ended("time", OUT_OF_TIME)
 
     def _room(self, content: object) -> int:
-        """The tokens that are left for a reply."""
+        """Count the tokens that are left for a reply."""
         return self.settings.tokens - self.tokens.total - self.context - len(str(content).encode()) // BYTES_PER_TOKEN
 
     def _out_of_tokens(self) -> Ended:
         return Ended("tokens", f"Claude needs more than {self.settings.tokens:,} tokens. Raise --claude-tokens.")
 
     def _wait(self, max_tokens: int, seconds: float) -> None:
-        """In a thread, since the SDK's time-out covers neither its pauses before retries nor a stream of pings."""
+        """Wait for a reply in a thread, since the SDK's time-out covers neither pauses before retries nor pings."""
         self.reply = None
         try:
             with ThreadPool(1) as pool:

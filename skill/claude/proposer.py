@@ -7,29 +7,29 @@ from pydantic import ValidationError
 
 from ...probes.errors import BudgetSpent
 from ...rewriters.rule import Rule
-from ..agenda import Lead
-from ..judge import Ruling
-from ..search import Search
-from . import briefing
+from ..claude_settings import PROPOSER, Consultation, Ended, Settings, Tokens
+from ..search.judge import Decision
+from ..search.state import Search
+from ..versions import RankedProposal
+from . import prompt
 from .conversation import OUT_OF_TIME, Conversation
-from .records import PROPOSER, Consultation, Ended, Settings, Tokens
 from .tools import TOOLS, ProposeEdit, ReadModule, Unusable, proposal_of, unchanged
-from .wary_judge import WaryJudge
+from .untrusted_judge import UntrustedJudge
 
 # About 50,000 tokens, which every later request repeats.
 LARGEST_MODULE_BYTES = 150_000
 # Of the time that the rules leave, for --allow and --isolate, which come after Claude.
-LATER_SHARE = 0.25
+LATER_FRACTION = 0.25
 
 _RULE = Rule(PROPOSER, "An edit that Claude proposed.", "", find=lambda _: [], rewrite=lambda *_: [])
 
 
-class _Bench:
+class _ToolCalls:
     """Carries out Claude's calls."""
 
     def __init__(self, search: Search) -> None:
         self.search = search
-        self.judge = WaryJudge(search.judge)
+        self.judge = UntrustedJudge(search.judge)
         script = search.original.candidate.script
         # From the original's run, so that no proposal can add to them.
         own = [name for name in search.original.trial.record.modules if name != script.name]
@@ -61,18 +61,20 @@ class _Bench:
             raise Unusable(f"it is larger than the limit of {LARGEST_MODULE_BYTES:,} bytes")
         self.search.say(f"Claude reads {name}")
         self.read.append(name)
-        return briefing.source_of(content)
+        return prompt.source_of(content)
 
     def _test(self, call: ProposeEdit) -> str:
         search, parent = self.search, self.search.best.candidate
         try:
-            lead = Lead(_RULE, proposal_of(parent, call), share=1.0)
+            ranked = RankedProposal(_RULE, proposal_of(parent, call), fraction=1.0)
         except Unusable as error:
-            ruling = Ruling("failed", str(error))
-            attempt = search.attempt(Lead(_RULE, unchanged(parent, call), share=1.0), rule_on=lambda *_: ruling)
+            decision = Decision("failed", str(error))
+            attempt = search.attempt(
+                RankedProposal(_RULE, unchanged(parent, call), fraction=1.0), decide=lambda *_: decision
+            )
         else:
-            attempt = search.attempt(lead, rule_on=self.judge.rule_on)
-        return briefing.verdict(search, attempt)
+            attempt = search.attempt(ranked, decide=self.judge.decide)
+        return prompt.verdict(search, attempt)
 
 
 class Claude:
@@ -85,7 +87,7 @@ class Claude:
         self.is_declined = False
         self.end = Ended("not asked", "The search ended before Claude was asked. Raise --budget.")
         try:
-            self.conversation = Conversation(settings, briefing.INSTRUCTIONS, TOOLS)
+            self.conversation = Conversation(settings, prompt.INSTRUCTIONS, TOOLS)
         except Ended as end:  # said at once, while the user can still mend it
             self.end = end
             say(str(end))
@@ -93,40 +95,39 @@ class Claude:
     def __call__(self, search: Search) -> None:
         if self.conversation is None or self.is_declined:
             return
-        held_back = 0.0 if self.is_last else LATER_SHARE * max(0.0, search.runner.remaining)
-        search.runner.budget -= held_back
-        search.runner.untrusted = True
+        held_back = 0.0 if self.is_last else LATER_FRACTION * max(0.0, search.budget.remaining)
+        search.runner.executor.untrusted = True
         self.end = Ended("interrupted", "The search was interrupted before Claude had finished.")
         try:
-            self._converse(self.conversation, search)
+            with search.budget.held_back(held_back):
+                self._converse(self.conversation, search)
         except Ended as end:
             self.end = end
         except BudgetSpent:
             self.end = Ended("time", OUT_OF_TIME)
         finally:
             search.say(str(self.end))
-            search.runner.budget += held_back
             self.conversation.close()
             # Every later trial holds the code that was kept.
-            search.runner.untrusted = any(lead.rule is _RULE for lead, _ in search.kept)
+            search.runner.executor.untrusted = any(change.ranked.rule is _RULE for change in search.kept)
 
     def _converse(self, conversation: Conversation, search: Search) -> None:
-        bench, best = _Bench(search), search.best.candidate
+        tools, best = _ToolCalls(search), search.best.candidate
         search.say("Running the best version in the environment that Claude's proposals get")
-        if fault := bench.judge.fault_in_confinement(search.best):
+        if fault := tools.judge.fault_in_confinement(search.best):
             raise Ended(
                 "not asked",
                 "Claude was not asked. Its proposals run without your environment variables, home folder and "
                 f"network, and there the script {fault}",
             )
         content: list[TextBlockParam | ToolResultBlockParam]
-        content = [{"type": "text", "text": briefing.opening(search, bench.modules)}]
+        content = [{"type": "text", "text": prompt.opening(search, tools.modules)}]
         while content:
-            conversation.check_limits(content, search.runner.remaining)
+            conversation.check_limits(content, search.budget.remaining)
             search.say(f"Asking {self.settings.model}")
-            self.files_sent = list(dict.fromkeys([best.script.name, *bench.read]))
-            calls = conversation.ask(content, search.runner.remaining)
-            content = [bench.answer(call) for call in calls]
+            self.files_sent = list(dict.fromkeys([best.script.name, *tools.read]))
+            calls = conversation.ask(content, search.budget.remaining)
+            content = [tools.answer(call) for call in calls]
         raise Ended("finished", "Claude had no further idea.")
 
     def decline(self, reason: str) -> None:

@@ -9,10 +9,10 @@ import re
 from anthropic.types import ToolParam
 from pydantic import BaseModel, Field
 
-from ...probes.candidate import LARGEST_SCRIPT_BYTES, Candidate
-from ...rewriters.evidence import Stake
+from ...probes.project.candidate import LARGEST_SCRIPT_BYTES, Candidate
+from ...rewriters.profile_view import EstimatedSaving
 from ...rewriters.rule import Proposal
-from ...rewriters.source import Edit, Source
+from ...rewriters.source_text import Edit, Source
 
 LONGEST_SUMMARY = 200
 
@@ -54,7 +54,7 @@ TOOLS: list[ToolParam] = [
 
 
 def _located(source: Source, replacement: Replacement, number: int) -> Edit:
-    """Claude sees and writes every line end as a line feed."""
+    """Locate an edit in the source. Claude sees and writes every line end as a line feed."""
     old, new = (re.split(r"\r\n?|\n", text) for text in (replacement.old, replacement.new))
     pattern = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(map(re.escape, old))
     spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", source.text)]
@@ -86,7 +86,7 @@ def _edited(parent: Candidate, edits: list[Edit]) -> bytes:
 
 
 def _commented(content: bytes, offset: int, comment: str) -> str:
-    """With the comment above the top-level statement at an offset."""
+    """Put the comment above the top-level statement at an offset."""
     source = Source(content)
     statements = [x for x in ast.parse(content).body if source.stop(x) > offset and source.stands_alone(x)]
     # In the first two lines, Python could take a comment for the name of an encoding.
@@ -97,8 +97,8 @@ def _commented(content: bytes, offset: int, comment: str) -> str:
 
 
 def unchanged(parent: Candidate, call: ProposeEdit) -> Proposal:
-    """Stands for edits that could not be applied."""
-    return Proposal(parent, (), {}, "", 1, call.change, call.change, "", Stake())
+    """Make an empty proposal, to record edits that could not be applied."""
+    return Proposal(parent, (), {}, "", 1, call.change, call.change, "", EstimatedSaving())
 
 
 def proposal_of(parent: Candidate, call: ProposeEdit) -> Proposal:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from .probes.errors import ScriptError, UsageError
 
 if TYPE_CHECKING:
-    from .skill.commands import compare, optimize, profile
-    from .skill.reviewer import review
+    from .skill.api import compare, optimize, profile
+    from .skill.review.api import review
 
 __all__ = ["ScriptError", "UsageError", "compare", "optimize", "profile", "review"]
 
@@ -15,6 +15,6 @@ __all__ = ["ScriptError", "UsageError", "compare", "optimize", "profile", "revie
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `tc-optimize --help` does not wait for NumPy and SciPy.
     if name in __all__:
-        module = ".skill.reviewer" if name == "review" else ".skill.commands"
+        module = ".skill.review.api" if name == "review" else ".skill.api"
         return getattr(importlib.import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

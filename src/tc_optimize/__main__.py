@@ -1,5 +1,5 @@
 import sys
 
-from .skill.cli import main
+from .skill.cli.main import main
 
 sys.exit(main())

@@ -1,0 +1,1 @@
+"""The methods that find contraction trees, one in each file."""

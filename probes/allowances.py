@@ -1,5 +1,0 @@
-"""The kinds of change that cannot give identical results."""
-
-from typing import Literal
-
-Allowance = Literal["precision", "resampling"]

@@ -1,0 +1,5 @@
+"""The kinds of change that cannot give identical results."""
+
+from typing import Literal
+
+Approximation = Literal["precision", "resampling"]

@@ -1,0 +1,1 @@
+"""Collects the script's results."""

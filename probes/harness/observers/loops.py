@@ -1,0 +1,341 @@
+"""Watches the user's loops, and caps those that would run too long."""
+
+import contextlib
+import functools
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from .. import user_frames
+from ..protocol import Cap, LoopFacts, TrialPlan
+from ..source_spans import LoopShape, names_in
+from ..values import kind_of
+from .gates import Circuits, is_staged, is_traced
+from .phases import Phases
+
+# A loop is cut only once its pace is known: after this many iterations and seconds beyond the first iteration.
+FEWEST_ITERATIONS = 3
+SHORTEST_SAMPLE_SECONDS = 1.5
+# Staging above this fraction of the sample counts as the pace only if it recurs: on so many iterations after the first,
+# or one fewer where iterations are slow, and with no iteration that has more than this fraction of it.
+STAGING_FRACTION = 0.1
+RECURRENCES = 3
+ONE_ITERATION_FRACTION = 0.7
+# An inner loop is left whole while the rest of it needs less than this fraction of the time limit.
+INNER_FRACTION = 1 / 8
+# Loops without circuit work run unwatched after this many iterations, so that they keep their speed.
+IDLE_ITERATIONS = 2000
+# Lists that a cut loop fills are padded to their full length, up to this one, for the code after it.
+LONGEST_PADDING = 200_000
+
+
+def length_of(iterable: Any) -> int | None:
+    if isinstance(iterable, Sized):
+        return len(iterable) if getattr(iterable, "ndim", 1) else None
+    if type(iterable) in (enumerate, zip):
+        parts = iterable.__reduce__()[1][: 1 if type(iterable) is enumerate else None]
+        lengths = [length for part in parts if (length := length_of(part)) is not None]
+        return min(lengths, default=None)
+    if hasattr(iterable, "__length_hint__"):
+        return int(iterable.__length_hint__())
+    # An array's iterator tells its array; JAX's is a generator, whose frame does.
+    frame = getattr(iterable, "gi_frame", None)
+    if frame is not None and user_frames.module_of(frame) == "jax":
+        array = frame.f_locals.get("self", frame.f_locals.get(".0"))
+        return length_of(array) if array is not None else None
+    return None
+
+
+def _finish_pending_work() -> None:
+    if jax := sys.modules.get("jax"):
+        jax.block_until_ready([array for array in jax.live_arrays() if not array.is_deleted()])
+
+
+@dataclass(frozen=True)
+class _Mark:
+    """The clocks after some iterations. The projected ones count what inner caps left out."""
+
+    iterations: int
+    real: float
+    projected: float
+    projected_staging: float
+    open_pace: float
+
+
+@dataclass
+class _Entry:
+    """One run of a loop, from its first iteration to its last."""
+
+    shape: LoopShape
+    facts: LoopFacts
+    frame: FrameType
+    length: int | None  # of its iterable
+    total: int | None  # the iterations that it is sure to make: its length, unless it can end early
+    traced: bool
+    work_before: int
+    first_gate: int
+    lengths: list[tuple[list[Any], int]]
+    started: float = field(default_factory=time.perf_counter)
+    iterations: int = 0
+    iteration_gate: int = 0
+    iteration_work: int = 0
+    structure: list[int] | None = None
+    marks: list[_Mark] = field(default_factory=list)
+    staging: float = 0.0  # the clock of staging, after the last iteration
+    stagings: dict[int, float] = field(default_factory=dict)  # seconds, by iteration after the first
+
+
+class Loops:
+    def __init__(
+        self,
+        plan: TrialPlan,
+        circuits: Circuits,
+        phases: Phases,
+        work_done: Callable[[], int],
+        on_cut: Callable[[], None],
+    ) -> None:
+        self.on_cut = on_cut
+        self.plan = plan
+        self.circuits = circuits
+        self.phases = phases
+        self.work_done = work_done
+        self.shapes: list[LoopShape] = []
+        self.facts: list[LoopFacts] = []
+        self.appended: list[list[str]] = []
+        self.active: list[_Entry] = []
+        self.started = time.perf_counter()
+        self.skipped_seconds = self.skipped_staging = self.open_pace = 0.0
+        self.cut = self.open_ended = self.has_padded = False
+        self.left_out: dict[int, int] = {}  # by comprehension: iterations that its last run left out
+
+    def register(self, shape: LoopShape) -> int:
+        cap = next((cap for cap in self.plan.caps if cap.site == shape.site), None)
+        self.shapes.append(shape)
+        self.facts.append(LoopFacts(shape.site, cap=cap))
+        self.appended.append(shape.appended)
+        return len(self.shapes) - 1
+
+    def iterate(self, index: int, iterable: Iterable[Any]) -> Iterable[Any]:
+        facts = self.facts[index]
+        if facts.iterations > IDLE_ITERATIONS and not (facts.working or facts.cap):
+            return iterable
+        total = length_of(iterable)
+        return self._iterations(index, iter(iterable), total, sys._getframe(1))
+
+    def _iterations(self, index: int, items: Iterator[Any], total: int | None, frame: FrameType) -> Iterator[Any]:
+        with self._entered(index, total, frame) as entry:
+            # Asked before the next item is drawn, so that a cut consumes nothing.
+            while self._goes_on(entry):
+                if entry.iterations > IDLE_ITERATIONS and not (entry.facts.working or entry.facts.cap):
+                    yield from items
+                for item in itertools.islice(items, 1):
+                    entry.iterations += 1
+                    yield item
+                    break
+                else:
+                    return
+            self.left_out[index] = (entry.total or entry.iterations) - entry.iterations
+
+    @contextlib.contextmanager
+    def repeat(self, index: int) -> Iterator[Callable[[Any], bool]]:
+        frame = sys._getframe(2)
+        shape, facts = self.shapes[index], self.facts[index]
+        if not facts.entries:
+            values = [user_frames.lookup(frame, name) for name in names_in(shape.head)]
+            facts.bound = repr([value for value in values if type(value) in (int, float)])
+        with self._entered(index, None, frame) as entry:
+
+            def again(condition: Any) -> bool:
+                goes_on = bool(condition) and self._goes_on(entry)
+                entry.iterations += goes_on
+                return goes_on
+
+            yield again
+
+    def minimize(self, index: int, minimize: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Run SciPy's `minimize` as a loop. A cut stops it through its callback, so its result is a real one."""
+        facts, theirs = self.facts[index], kwargs.get("callback")
+        if str(kwargs.get("method")).lower() == "tnc":  # its callback cannot stop it
+            return minimize(*args, **kwargs)
+        if not facts.entries:
+            limits = dict(kwargs.get("options") or {}, tol=kwargs.get("tol"))
+            facts.bound = repr({name: x for name, x in sorted(limits.items()) if type(x) in (int, float)})
+        with self._entered(index, None, sys._getframe(1)) as entry:
+
+            def callback(*given: Any, **named: Any) -> Any:
+                answer = theirs(*given, **named) if theirs else None
+                entry.iterations += 1
+                if not self._goes_on(entry):
+                    raise StopIteration
+                return answer
+
+            self._goes_on(entry)
+            # SciPy chooses by a callback's signature what to pass to it.
+            return minimize(*args, **kwargs | {"callback": functools.wraps(theirs)(callback) if theirs else callback})
+
+    def padded(self, index: int, results: list[Any]) -> list[Any]:
+        self._pad(results, 0, self.left_out.pop(index, 0))
+        return results
+
+    def _pad(self, values: list[Any], start: int, missing: int) -> None:
+        """Repeat the values from `start` on in turn, so that neighbours differ and the last one is still the last."""
+        if self.plan.pad and 0 < missing <= LONGEST_PADDING and (real := values[start:]):
+            values.extend((real * (missing // len(real) + 1))[-missing:])
+            self.has_padded = True
+
+    @contextlib.contextmanager
+    def _entered(self, index: int, total: int | None, frame: FrameType) -> Iterator[_Entry]:
+        facts, traced = self.facts[index], is_traced()
+        if not facts.entries:
+            facts.total = total
+        facts.entries += 1
+        facts.traced |= traced
+        facts.staged |= traced and is_staged()
+        lists = [user_frames.lookup(frame, name) for name in self.appended[index]]
+        lengths = [(value, len(value)) for value in lists if type(value) is list]
+        gate = len(self.circuits.log)
+        shape = self.shapes[index]
+        # A generator ends with the loop that draws from it. A timed trial does not watch that one, and has the cap.
+        ends_early = shape.can_end_early or (shape.yields and any(x.shape.can_end_early for x in self.active[-1:]))
+        ends_early |= facts.cap is not None and facts.cap.total is None and not self.plan.observe
+        entry = _Entry(
+            shape, facts, frame, total, None if ends_early else total, traced, self.work_done(), gate, lengths
+        )
+        self.active.append(entry)
+        try:
+            yield entry
+        finally:
+            self.active[:] = [other for other in self.active if other is not entry]
+            facts.iterations += entry.iterations
+            facts.working |= self.work_done() > entry.work_before
+            facts.gates += len(self.circuits.log) - gate
+            facts.seconds += time.perf_counter() - entry.started
+
+    def _goes_on(self, entry: _Entry) -> bool:
+        """Decide, between two iterations, whether the loop makes another."""
+        # So as not to slow tiny iterations, a timed trial looks at only 16 of them each time that their number doubles.
+        cap, stride = entry.facts.cap, 1 << max(0, entry.iterations.bit_length() - 5)
+        if cap and not self.plan.observe and entry.iterations % stride and entry.iterations != cap.iterations:
+            return True
+        facts, staging = entry.facts, self.phases.staging_seconds + self.skipped_staging
+        if entry.iterations > 1 and staging > entry.staging:
+            entry.stagings[entry.iterations] = staging - entry.staging
+        entry.staging = staging
+        if self.plan.observe:
+            self._note_iteration(entry)
+        if entry.traced or entry.iterations == entry.length or not entry.iterations:
+            return True
+        if not self.plan.observe:
+            return not self._cut_for_timing(entry)
+        if facts.cap is None and facts.working and self._runs_too_long(entry):
+            facts.cap = Cap(facts.site, entry.iterations, facts.entries, entry.total)
+        if facts.cap is None or facts.entries < facts.cap.entry or entry.iterations < facts.cap.iterations:
+            return True
+        facts.cap = Cap(facts.site, facts.cap.iterations, facts.cap.entry, entry.total)
+        self._cut(entry)
+        return False
+
+    def _note_iteration(self, entry: _Entry) -> None:
+        facts, log = entry.facts, self.circuits.log
+        if entry.iterations:
+            facts.working |= self.work_done() > entry.work_before
+            structure = log[entry.iteration_gate :]
+            # A jitted layer applies its gates only on the iteration that traces it.
+            if structure or self.work_done() == entry.iteration_work:
+                facts.uniform &= entry.structure in (None, structure)
+                entry.structure = structure
+            if entry.iterations & (entry.iterations - 1) == 0:
+                entry.marks.append(self._mark(entry))
+        if entry.iterations == 1 and facts.working and not facts.variables:
+            values = {name: user_frames.lookup(entry.frame, name) for name in entry.shape.names}
+            facts.variables = {name: kind_of(v) for name, v in values.items() if v is not user_frames.MISSING}
+        entry.iteration_gate, entry.iteration_work = len(log), self.work_done()
+
+    def _runs_too_long(self, entry: _Entry) -> bool:
+        time_limit, now = self.plan.time_limit, time.perf_counter()
+        sample = now - entry.marks[0].real
+        slow_iterations = entry.iterations > 1 and time_limit is not None and sample > time_limit / 2
+        if time_limit is None or sample < SHORTEST_SAMPLE_SECONDS:
+            return False
+        if entry.iterations < FEWEST_ITERATIONS and not slow_iterations:
+            return False
+        outer = [other for other in self.active if other is not entry and other.total]
+        repeats = sum((other.total or 0) - other.iterations for other in outer)
+        if entry.total is None:  # it gets the time that it needs, as long as the loops around it can find their pace
+            shared_by = min(FEWEST_ITERATIONS, 1 + repeats)
+            return sample > time_limit / shared_by if repeats else now - self.started > time_limit
+        then = self._halfway_mark(entry)
+        rest = (now - then.real) / (entry.iterations - then.iterations) * (entry.total - entry.iterations)
+        if rest < SHORTEST_SAMPLE_SECONDS or (repeats and rest < time_limit * INNER_FRACTION):
+            return False
+        is_long = now - self.started + rest + repeats * (now - entry.started + rest) > time_limit
+        return is_long and self._has_pace(entry, slow_iterations)
+
+    def _cut_for_timing(self, entry: _Entry) -> bool:
+        """Each side is cut by its own clock: one that works in batches has no even pace to share."""
+        cap = entry.facts.cap
+        if cap is None:
+            return False
+        if entry.iterations & (entry.iterations - 1) == 0:
+            _finish_pending_work()
+            entry.marks.append(self._mark(entry))
+        is_slow = cap.iterations <= RECURRENCES
+        if entry.total is not None:
+            enough = entry.iterations >= min(cap.iterations, FEWEST_ITERATIONS) and self._has_pace(entry, is_slow)
+        else:  # both sides are timed for the same iterations: those that the profile has seen happen
+            is_known = entry.facts.entries == cap.entry and entry.iterations >= FEWEST_ITERATIONS
+            enough = entry.iterations >= cap.iterations or (is_known and self._has_pace(entry, is_slow))
+        if enough:
+            _finish_pending_work()
+            self._cut(entry, known_iterations=cap.iterations)
+        return enough
+
+    def _has_pace(self, entry: _Entry, is_slow: bool) -> bool:
+        """A jit is often compiled again on the second iteration, or first on a late one. That must not be projected."""
+        then, now = self._halfway_mark(entry), self._mark(entry)
+        if min(now.real - entry.marks[0].real, 3 * (now.real - then.real)) < SHORTEST_SAMPLE_SECONDS:
+            return False
+        if now.projected_staging - then.projected_staging <= STAGING_FRACTION * (now.projected - then.projected):
+            return True
+        sampled = [seconds for iteration, seconds in entry.stagings.items() if iteration > then.iterations]
+        is_spread = max(sampled, default=0.0) <= ONE_ITERATION_FRACTION * sum(sampled)
+        return is_spread and len(entry.stagings) >= RECURRENCES - is_slow
+
+    def _mark(self, entry: _Entry) -> _Mark:
+        now = time.perf_counter()
+        staging = self.phases.staging_seconds + self.skipped_staging
+        return _Mark(entry.iterations, now, now + self.skipped_seconds, staging, self.open_pace)
+
+    def _halfway_mark(self, entry: _Entry) -> _Mark:
+        """Return the start of the later iterations, which are free of warm-up."""
+        return [mark for mark in entry.marks if mark.iterations <= max(1, entry.iterations // 2)][-1]
+
+    def _cut(self, entry: _Entry, known_iterations: int = 0) -> None:
+        """Project the time of the iterations that are left out, as far as they are known to happen."""
+        self.cut = True
+        self.open_ended |= entry.total is None
+        self.on_cut()
+        then, now = self._halfway_mark(entry), self._mark(entry)
+        sampled = max(1, now.iterations - then.iterations)
+        missing = max(0, (entry.total or known_iterations) - entry.iterations)
+        scale = missing / sampled
+        self.open_pace += (now.open_pace - then.open_pace) * scale
+        if entry.total is None:
+            once = now.projected_staging - then.projected_staging if len(entry.stagings) < RECURRENCES else 0.0
+            self.open_pace += (now.projected - then.projected - once) / sampled
+        self.skipped_seconds += (now.projected - then.projected) * scale
+        self.skipped_staging += (now.projected_staging - then.projected_staging) * scale
+        for values, before in entry.lengths:
+            per_iteration, uneven = divmod(len(values) - before, entry.iterations)
+            if not uneven and entry.total is not None:
+                self._pad(values, before, per_iteration * missing)
+
+    def report(self) -> list[LoopFacts]:
+        for entry in self.active:  # still running at the deadline
+            entry.facts.iterations += entry.iterations
+            entry.facts.seconds += time.perf_counter() - entry.started
+        return [facts for facts in self.facts if facts.entries and (facts.working or facts.cap)]

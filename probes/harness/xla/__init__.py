@@ -1,0 +1,1 @@
+"""The trial's side of the XLA experiments."""

@@ -1,0 +1,203 @@
+"""Observes a script once, and says where its time and memory go."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+
+from ..errors import BudgetSpent, ScriptError
+from ..harness.protocol import STAGING_PHASES, CallFacts, ProgramSize, Record
+from ..project.candidate import Candidate
+from ..running.blame import check_harness
+from ..running.runner import Runner
+from ..running.trial import Job, Trial
+
+# The first run aims to end within the first of these fractions of the budget, and is stopped at the second.
+TIME_LIMIT_FRACTION = 1 / 12
+DEADLINE_FRACTION = 0.4
+# Memory is the bottleneck above this fraction of the machine's, or above --max-memory.
+MEMORY_FRACTION = 0.5
+SHOWN = 6
+
+Bottleneck = Literal["staging", "execution", "memory"]
+
+
+@dataclass(frozen=True)
+class HotLine:
+    file: str
+    line: int
+    function: str
+    seconds: float
+    phases: dict[str, float]
+
+
+@dataclass(frozen=True)
+class HotFunction:
+    """A call in the user's code. Its times include what it calls."""
+
+    name: str
+    file: str
+    line: int
+    calls: int
+    seconds: float
+    staging_seconds: float
+    first_seconds: float
+    steady_seconds_per_call: float | None
+    recompilations: int
+    causes: list[str]
+
+
+@dataclass(frozen=True)
+class CappedLoop:
+    file: str
+    line: int
+    trips: int  # the iterations that ran; the name is part of the JSON
+    total: int | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    bottleneck: Bottleneck
+    finished: bool
+    seconds: float
+    projected_seconds: float | None
+    peak_bytes: int
+    phases: dict[str, float]
+    lines: list[HotLine]
+    functions: list[HotFunction]
+    capped: list[CappedLoop]
+    hot_calls: int
+    qubits: int
+    depth: int
+    batch: int
+    backend: str
+    dtype: str
+    devices: str
+    size: ProgramSize | None
+
+
+def _whole_seconds(record: Record) -> float:
+    return record.seconds + record.skipped_seconds
+
+
+def observe(runner: Runner, original: Candidate, deadline_share: float | None = None) -> Trial:
+    """Run a script for the first time. The trial is unfinished only if time or memory ran out during circuit work."""
+    settings = {"observe": True, "time_limit": runner.budget.seconds * TIME_LIMIT_FRACTION}
+    seconds = min(
+        max(runner.budget.seconds * (deadline_share or DEADLINE_FRACTION), 15.0), runner.budget.remaining - 0.5
+    )
+    try:
+        (trial,) = runner.run(Job(original, seconds, settings))
+        seconds = min(seconds, runner.budget.remaining - 0.5)
+        # Only a full run tells the script's own fault from one that the cut caused.
+        if trial.record.ending == "failed" and trial.record.cut and _whole_seconds(trial.record) < seconds:
+            (trial,) = runner.run(Job(original, seconds, {"observe": True}))
+    except BudgetSpent:
+        raise ScriptError("The script could not be started within the budget. Raise --budget.") from None
+    check_harness(runner, original, trial)
+    record = trial.record
+    worked = record.circuits.gates or record.circuits.library_calls
+    # A trial that had to be killed has left no record, which says nothing about its work.
+    if record.ending == "deadline" and record.phases and not worked:
+        raise ScriptError(
+            f"The script did no circuit work in {trial.seconds:.0f} s; it was {record.message}. "
+            "If it needs longer to start, raise --budget."
+        )
+    if record.ending in ("input", "refused"):
+        raise ScriptError(record.message)
+    if record.ending == "failed" and not record.cut:
+        raise ScriptError(f"The script fails: {record.message}\nMake it run with this Python first.")
+    if trial.finished and not worked:
+        raise ScriptError(
+            "The script ran to its end without using TensorCircuit, so there is nothing to optimize. "
+            "If it needs arguments, pass them after --."
+        )
+    runner.executor.side_by_side = record.devices.endswith("cpu") or not record.devices
+    return trial
+
+
+def why_unfinished(trial: Trial) -> str:
+    record = trial.record
+    if record.ending == "failed":
+        return (
+            f"With its long loops cut short, the script fails: {record.message}. "
+            "Raise --budget, or lower its number of steps."
+        )
+    if record.ending == "memory":
+        return (
+            f"The script ran out of memory, so no change can be verified: {record.message.rstrip('.')}. "
+            "Run it at a smaller size."
+        )
+    cause = f"it was still {record.message}" if record.ending == "deadline" else record.message
+    return (
+        f"The script did not finish in {trial.seconds:.0f} s, so no change can be verified: {cause}. "
+        "Raise --budget, or run it at a smaller size."
+    )
+
+
+def hot_calls(record: Record) -> int:
+    """Count the iterations of the loop that takes the script's time. --calls and break-even refer to these."""
+    loops = [facts for facts in record.loops if not facts.traced and facts.seconds > 0]
+    longest = max((facts.seconds for facts in loops), default=0.0)
+    # Of nested loops that take about the same time, the innermost makes the most iterations.
+    hot = [facts for facts in loops if facts.seconds > longest / 2]
+    iterations = [x.entries * x.cap.total if x.cap and x.cap.total else x.iterations for x in hot]
+    return max([1, *iterations])
+
+
+def _hot_lines(record: Record) -> list[HotLine]:
+    phases: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+    functions: dict[tuple[str, int], str] = {}  # a line with a lambda belongs to two
+    for time in sorted(record.lines, key=lambda time: -time.seconds):
+        if time.phase != "import" and time.site.file:
+            place = time.site.file, time.site.line
+            phases[place][time.phase] = phases[place].get(time.phase, 0.0) + time.seconds
+            functions.setdefault(place, time.function)
+    lines = [HotLine(*place, functions[place], sum(spent.values()), spent) for place, spent in phases.items()]
+    return sorted(lines, key=lambda line: -line.seconds)[:SHOWN]
+
+
+def _hot_function(call: CallFacts) -> HotFunction:
+    executing = call.seconds - call.staging_seconds
+    later = max(0.0, min(executing, call.seconds - call.first_seconds))
+    return HotFunction(
+        call.label,
+        call.site.file,
+        call.site.line,
+        call.calls,
+        call.seconds,
+        call.staging_seconds,
+        max(0.0, executing - later),
+        later / (call.calls - 1) if call.calls > 1 else None,
+        max(0, call.stagings - 1),
+        call.causes,
+    )
+
+
+def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
+    record, circuits = trial.record, trial.record.circuits
+    staging = sum(record.phases.get(phase, 0.0) for phase in STAGING_PHASES) + record.skipped_staging
+    executing = _whole_seconds(record) - staging - record.phases.get("import", 0.0)
+    too_large = trial.peak_bytes > (max_memory or MEMORY_FRACTION * psutil.virtual_memory().total)
+    bottleneck: Bottleneck = "staging" if staging > executing else "execution"
+    calls = sorted((call for call in record.calls if call.direct_calls), key=lambda call: -call.seconds)
+    return Profile(
+        bottleneck="memory" if too_large or record.ending == "memory" else bottleneck,
+        finished=trial.finished,
+        seconds=record.seconds or trial.seconds,
+        projected_seconds=_whole_seconds(record) if record.cut and not record.open_ended else None,
+        peak_bytes=trial.peak_bytes,
+        phases=record.phases,
+        lines=_hot_lines(record),
+        functions=[_hot_function(call) for call in calls[:SHOWN]],
+        capped=[CappedLoop(x.site.file, x.site.line, x.cap.iterations, x.cap.total) for x in record.loops if x.cap],
+        hot_calls=hot_calls(record),
+        qubits=circuits.qubits,
+        depth=circuits.depth,
+        batch=circuits.batch,
+        backend=circuits.backend,
+        dtype=circuits.dtype,
+        devices=record.devices,
+        size=record.size,
+    )

@@ -1,0 +1,1 @@
+"""Starts and limits the child processes."""

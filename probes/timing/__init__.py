@@ -1,0 +1,1 @@
+"""Times two versions against each other."""

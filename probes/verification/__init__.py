@@ -1,0 +1,1 @@
+"""Decides whether two versions give the same results."""

@@ -1,0 +1,1 @@
+"""Analyses source code, and edits nothing."""

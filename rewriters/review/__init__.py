@@ -1,1 +1,0 @@
-"""What `review` looks for. A check narrows a rule's finder by a forecast from the source, in place of a profile."""

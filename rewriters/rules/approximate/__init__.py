@@ -1,0 +1,1 @@
+"""Rules that change results slightly, and so need --allow."""

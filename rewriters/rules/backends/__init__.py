@@ -1,0 +1,1 @@
+"""Rules that move a script to another back end."""

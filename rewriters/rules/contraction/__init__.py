@@ -1,0 +1,1 @@
+"""Rules that change how networks are contracted."""

@@ -1,0 +1,1 @@
+"""Rules that use TensorCircuit's own gates."""

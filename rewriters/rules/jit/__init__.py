@@ -1,0 +1,1 @@
+"""Rules that change what is compiled, and how often."""

@@ -1,0 +1,1 @@
+"""Rules that batch loops or move work out of them."""

@@ -1,0 +1,1 @@
+"""Rules that simulate in another way."""

@@ -1,0 +1,43 @@
+"""The code that scripts optimized by tc-optimize share. See README.md in this folder."""
+
+import importlib
+from typing import Any
+
+# Raise this in each release that changes this folder. A public name keeps its meaning in all later versions.
+VERSION = 1
+
+# The public names, by the module that defines them.
+PUBLIC = {
+    "circuit.gather_pass": ["gathered"],
+    "circuit.pure_state": ["CompiledCircuit"],
+    "circuit.density_matrix": ["CompiledDMCircuit"],
+    "circuit.sparse_expectation": ["adjoint_expectation"],
+    "circuit.wrappers.light_cone": ["ConeCircuit"],
+    "circuit.wrappers.prefix_cache": ["CarriedCircuit"],
+    "helpers.batches": ["host_copy", "host_view", "in_batches"],
+    "helpers.guarded_jit": ["guarded_jit", "with_values"],
+    "helpers.memoize": ["built_once", "reusing"],
+    "helpers.memoize_noise_branches": ["jit_by_branch"],
+    "helpers.on_jax": ["as_float", "constant", "on_jax", "traceable"],
+    "helpers.scans": ["in_chunks", "scan_iterations", "scan_layers"],
+    "helpers.shots": ["shots_of"],
+    "module_copies": ["use_copies"],
+    "pauli_sums.coo": ["coo_expectation"],
+    "pauli_sums.mpo": ["mpo_expectation"],
+    "pauli_sums.mvp": ["mvp_expectation"],
+    "pauli_sums.pauli_sum": ["pauli"],
+    "sparse_matrices.expm": ["exponential"],
+    "sparse_matrices.jaxpr_rewrite": ["matrix_free"],
+    "sparse_matrices.matrix_sum": ["dense", "product", "sparse"],
+    "sparse_matrices.ode": ["evol_global", "ode_evol_global", "odeint"],
+    "trees.amplitudes": ["announce"],
+    "trees.use_saved": ["use_saved_trees"],
+}
+_MODULES = {name: module for module, names in PUBLIC.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, since a script may set up its environment before it imports JAX.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)

@@ -1,0 +1,1 @@
+"""Records the gates of a circuit on a tape."""

@@ -1,0 +1,12 @@
+"""The passes of the circuit compiler."""
+
+from typing import NamedTuple
+
+
+class Passes(NamedTuple):
+    native: bool = True  # run in C++ where that is possible; reroll, fuse and memory are passes of the XLA engine
+    gather: bool = True  # take all angles from their arrays at once
+    reroll: bool = True  # compile one step, and loop over it
+    fuse: bool = True  # apply many gates in each step
+    observables: bool = True  # measure all Pauli strings of a state together
+    memory: bool = True  # keep few states for the gradient; this rules out forward mode

@@ -1,0 +1,134 @@
+"""The drop-in for `tc.Circuit`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorcircuit as tc
+
+from ..arrays import Array, library
+from ..engines.choice import Engine, engine_for
+from . import gather_pass, noise, observables, observer
+from .recorder import Recorder, add_methods, as_tensor, flat_start, frozen, replay
+from .tape import CHANNELS, GATES, Evolution, Structure
+
+# The state is dense, which TensorCircuit's need not be.
+MOST_QUBITS = 26
+# These depend on the final state alone.
+READERS = ("measure", "measure_jit", "perfect_sampling", "sample", "quvector", "get_quvector")
+
+_Stock = tc.Circuit
+_SHAPES = {"default": (-1,), "ket": (-1, 1), "bra": (1, -1)}
+
+
+class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
+    _stock = _Stock
+    _most_qubits: float = MOST_QUBITS
+
+    def __init__(self, nqubits: int, *args: Any, without: str = "", **options: Any) -> None:
+        """Takes the arguments of `tc.Circuit`. `without` names passes to switch off, as in "native memory"."""
+        start = {"inputs": args[0]} if len(args) == 1 else {}
+        self._start(nqubits, without, args[len(start) :], dict(**options, **start), inputs=1)
+
+    def _apply_channel(self, name: str, index: tuple[Any, ...], arguments: dict[str, Any]) -> Any:
+        """The random number is drawn here, so that a replay finds it among the arguments."""
+        if arguments.get("status") is None:
+            arguments["status"] = tc.backend.implicit_randu()[0]
+        before = self._at_final_state() if name == "general_kraus" else None
+        if not self._record(name, index, arguments):
+            self._hand_over(f"no engine takes this {name} channel")
+            return replay(self, name, index, arguments)
+        if before is not None:  # only for the pick, which a jit drops unless the script reads it
+            return replay(before, name, index, arguments)
+        return as_tensor(noise.last_pick(self._tape, tc.dtypestr)) if name == "unitary_kraus" else None
+
+    def cond_measurement(self, *args: Any, **options: Any) -> Any:
+        self._hand_over("cond_measure reads an outcome in the middle of the circuit")
+        return self.cond_measurement(*args, **options)
+
+    cond_measure = cond_measurement
+
+    def _engine(self) -> Engine:
+        return engine_for(self._tape, tc.dtypestr, self._passes, tc.backend.name == "jax")
+
+    def _evolve(self) -> Array:
+        tape, gather, engine = self._tape, self._passes.gather, self._engine()
+        state = None if self.inputs is None else flat_start(self.inputs)
+        if tape.ops or state is None:
+            angles, entries = self._numbers()
+            ops, entries = noise.with_mixtures(tape, entries, gather)
+            structure = Structure(tape.qubits, ops, tuple(tape.exponents), tape.unitary)
+            evolution = Evolution(structure, angles, entries, state, noise.jumps_of(tape, gather))
+            state = engine.final_state(evolution, self._passes, tc.backend.name == "jax")
+        return observer.current.computed(state, engine.NAME)
+
+    def _expectations(self, strings: Sequence[observables.String]) -> Array:
+        return self._engine().expectations(self._state(), strings)
+
+    def _at_final_state(self) -> Any:
+        return self._remembered("circuit", lambda: _Stock(self._nqubits, inputs=self.wavefunction()))
+
+    def wavefunction(self, form: str = "default") -> Array:
+        return as_tensor(frozen(self._state()).reshape(_SHAPES[form]))
+
+    state = wavefunction
+
+    def probability(self) -> Array:
+        return as_tensor(self._state().real ** 2 + self._state().imag ** 2)
+
+    def amplitude(self, l: Any) -> Array:  # noqa: E741  (TensorCircuit's name for it)
+        if isinstance(l, str) and len(l) == self._nqubits and set(l) <= {"0", "1"}:
+            return as_tensor(self._state()[int(l, 2)])
+        return self._at_final_state().amplitude(l)
+
+    def _measures_state(self, options: dict[str, Any]) -> bool:
+        """A light cone drops gates as if they were unitary, and noise needs the gates themselves."""
+        return options.get("noise_conf") is None and (self._tape.unitary or not options.get("enable_lightcone"))
+
+    def _of_letters(self, letters: dict[int, str], options: dict[str, Any]) -> Array | None:
+        if not (self._passes.observables and self._measures_state(options)):
+            return None
+        string = observables.string_of(letters, self._tape.qubits)
+        return as_tensor(gather_pass.measure(self._engine().expectations, self._state(), string, tc.dtypestr))
+
+    def _of_operators(self, ops: observables.Factors, options: dict[str, Any]) -> Array | None:
+        if not self._measures_state(options):
+            return None
+        matrices = observables.known_matrices(ops)
+        if matrices is not None and library(self._state()) is np:
+            return as_tensor(observables.of_matrices(self._state(), matrices))
+        return self._at_final_state().expectation(*ops)
+
+    def append(self, c: Any, indices: Sequence[int] | None = None) -> Any:
+        calls = _calls_of(c) if indices is not None or c._nqubits == self._nqubits else None
+        if calls is None or self._tape.channels:
+            self._hand_over("an appended circuit has a channel, an instruction or an unknown gate")
+            return self.append(c, indices)
+        for name, qubits, arguments in calls:
+            getattr(self, name)(*(qubits if indices is None else [int(indices[q]) for q in qubits]), **arguments)
+        return self
+
+    def copy(self) -> Any:
+        twin = type(self)(self._nqubits, self.inputs, split=self.split)
+        twin._passes = self._passes
+        return twin.append(self)
+
+
+def _calls_of(circuit: Any) -> list[tuple[str, tuple[int, ...], dict[str, Any]]] | None:
+    """Return the gates of a circuit to append. Channels give None, since TensorCircuit leaves some out."""
+    if isinstance(circuit, CompiledCircuit):
+        return None if circuit._tape.channels else list(circuit._calls)
+    if type(circuit) is not _Stock or circuit._extra_qir or circuit._d != 2:
+        return None
+    calls = []
+    for gate in circuit._qir:
+        name = getattr(gate.get("gatef"), "n", "")
+        if gate.get("is_channel") or not isinstance(gate.get("gate"), tc.gates.Gate) or gate.get("diagonal"):
+            return None
+        is_named = name in GATES and gate["gatef"] is getattr(tc.gates, name, None)
+        name, arguments = (name, gate.get("parameters", {})) if is_named else ("any", {"unitary": gate["gate"].tensor})
+        calls.append((name, tuple(gate["index"]), arguments | {"name": gate["name"], "split": gate["split"]}))
+    return calls
+
+
+add_methods(CompiledCircuit, CHANNELS, READERS)

@@ -1,0 +1,1 @@
+"""Circuits that prune or reuse work, on any engine."""

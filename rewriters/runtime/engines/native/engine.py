@@ -1,0 +1,69 @@
+"""The native engine, as the recorder sees it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ...arrays import Array, is_traced, library
+from ...circuit.observables import String
+from ...circuit.options import Passes
+from ...circuit.tape import Evolution, Tape
+from .evolution import Evolve, numbers_of
+from .library import Library, library_for
+from .observables import Expectations
+from .operation import Operation
+from .sparse import CoordinateProduct, TableProduct
+
+NAME = "native"
+# Up to so many qubits, a circuit without traced numbers runs while JAX traces, and its state becomes a constant.
+CONSTANT_UP_TO = 12
+
+_evolve = functools.lru_cache(maxsize=256)(Evolve)
+_expectations = functools.lru_cache(maxsize=1024)(Expectations)
+_coordinate_product = functools.cache(CoordinateProduct)
+
+
+def can_run(tape: Tape, dtype: str, passes: Passes, with_jax: bool) -> bool:
+    if not passes.native or any(tape.ops[at].jump for at in tape.channels):
+        return False
+    # Inside shard_map, JAX tracks on which devices each array differs, and the engine's calls do not tell it.
+    if with_jax and (jax.default_backend() != "cpu" or jax.sharding.get_abstract_mesh().manual_axes):
+        return False
+    # JAX may be held to single precision while TensorCircuit asks for double.
+    return (not with_jax or jax.dtypes.canonicalize_dtype(dtype) == dtype) and library_for(dtype) is not None
+
+
+def _library(dtype: Any) -> Library:
+    found = library_for(dtype)
+    assert found is not None
+    return found
+
+
+def _call(operation: Operation, *operands: Array) -> Array:
+    """NumPy arrays give a NumPy array, also while JAX traces."""
+    on_numpy = all(library(operand) is np for operand in operands)
+    return (operation.run(0, *operands) if on_numpy else operation(*operands))[0]
+
+
+def final_state(evolution: Evolution, passes: Passes, with_jax: bool) -> Array:
+    layout, numbers = numbers_of(evolution)
+    start = () if evolution.start is None else (evolution.start,)
+    evolve = _evolve(_library(numbers.dtype), evolution.structure, layout, bool(start))
+    if with_jax and evolution.structure.qubits > CONSTANT_UP_TO:
+        return evolve(numbers, *start)[0]
+    return _call(evolve, numbers, *start)
+
+
+def expectations(state: Array, strings: Sequence[String]) -> Array:
+    return _call(_expectations(_library(state.dtype), state.size.bit_length() - 1, tuple(strings)), state)
+
+
+def hermitian_product(indices: Array, values: Array, size: int) -> Callable[[Array, Array, Array], Array]:
+    native = _library(values.dtype)
+    if not (is_traced(indices) or is_traced(values)) and TableProduct.suits(np.asarray(indices), size):
+        tables = TableProduct(native, np.asarray(indices), np.asarray(values), size)
+        return lambda indices, values, state: _call(tables, state)
+    return lambda indices, values, state: _call(_coordinate_product(native, size), indices.reshape(-1), values, state)

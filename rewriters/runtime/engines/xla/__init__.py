@@ -1,0 +1,1 @@
+"""The engine that runs a tape as JAX operations, on any device."""

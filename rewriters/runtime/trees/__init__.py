@@ -1,0 +1,1 @@
+"""Contracts networks along saved trees."""

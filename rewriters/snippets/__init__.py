@@ -1,0 +1,1 @@
+"""Single functions that rules paste into a script."""

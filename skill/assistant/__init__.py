@@ -1,0 +1,1 @@
+"""What coding assistants need: the skill and background runs."""

@@ -1,0 +1,1 @@
+"""Lowers the sizes of scripts that are too large to run as written."""

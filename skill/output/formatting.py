@@ -1,0 +1,151 @@
+"""Figures and verdicts in words, alike in the report and on the terminal."""
+
+import shlex
+
+from ...probes.timing.ab_test import Measurement, Timing
+from ...probes.verification.verdict import Verification
+from ..claude_settings import PROPOSER
+from ..results import Attempt, Comparison, Hypothesis, Optimization, SizeCheck
+
+# The command's own polling and the system's chores stay well below this fraction of the cores.
+DISTURBED_ABOVE = 0.25
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.1:
+        return f"{seconds * 1000:.2g} ms"
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 3 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def time_left(seconds: float) -> str:
+    return f"about {round(seconds / 60)} min left" if seconds >= 60 else "under a minute left"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def rows(measured: Measurement) -> list[tuple[str, str, str, str]]:
+    """Tabulate each figure's name, its values before and after, and their ratio."""
+    before, after = measured.before, measured.after
+    whole = "First iterations" if before.open_ended else "Whole run"
+    return [
+        (whole, duration(before.total), duration(after.total), str(measured.total)),
+        ("Staging", duration(before.staging), duration(after.staging), str(measured.staging)),
+        ("Steady state", duration(before.steady), duration(after.steady), str(measured.steady)),
+        ("Peak memory", size(before.memory), size(after.memory), str(measured.memory)),
+    ]
+
+
+def break_even(measured: Measurement) -> str:
+    if measured.break_even_calls is None:
+        return ""
+    if measured.after.staging > measured.before.staging:
+        return f"It stages longer and runs faster, and so pays from {measured.break_even_calls:,} calls on."
+    return f"It stages faster and runs slower, and so pays up to {measured.break_even_calls:,} calls."
+
+
+def size_rows(checks: list[SizeCheck]) -> list[tuple[str, str, str, str]]:
+    """Tabulate each size, the original, the optimized script, and what was checked."""
+
+    def cost(timing: Timing | None) -> str:
+        if timing is None:
+            return "does not finish"
+        return f"{duration(timing.total)}{' (projected)' if timing.projected else ''}, {size(timing.memory)}"
+
+    def checked(x: SizeCheck) -> str:
+        return "same results" if x.verified else "a second tree agrees" if x.second_tree else "runs to its end"
+
+    return [(x.setting, cost(x.before), cost(x.after), checked(x)) for x in checks]
+
+
+def check_rows(verified: Verification) -> list[tuple[str, int, str, int]]:
+    """Tabulate what was compared, its numbers, their largest difference, and how many are sensitive."""
+    checks = (check for check in verified.functions + verified.outputs if check.numbers)
+    return [(x.name, x.numbers, f"{x.largest_difference:.0e}", x.sensitive) for x in checks]
+
+
+def cautions(result: Comparison) -> list[str]:
+    """Return the sentences that qualify the headline."""
+    loosely = [*result.verification.approximations, result.verification.caveat] if result.verification else []
+    loosely.append(disturbance(result.measurement))
+    return list(filter(None, [result.reason, *(f"{sentence}." for sentence in loosely if sentence)]))
+
+
+def disturbance(measured: Measurement | None) -> str:
+    load = max(measured.before.foreign_load, measured.after.foreign_load) if measured else 0.0
+    sentence = f"Other programs used {load:.0%} of the cores during the timing, so repeat it on an idle machine"
+    return sentence if load > DISTURBED_ABOVE else ""
+
+
+def method(result: Optimization) -> str:
+    before, after = result.measurement.runs if result.measurement else (0, 0)
+    if result.confirmed:
+        version = "the very file delivered"
+    elif result.sizes:
+        version = f"the optimized script, both at {result.sizes[1].setting}"
+    else:
+        version = "the best version during the search; no last confirmation was made"
+    return (
+        "Staging is path search, tracing, lowering and compiling. The whole run includes imports. "
+        f"The figures come from cold runs, {before} of the original and {after} of {version}."
+    )
+
+
+def credit(hypothesis: Hypothesis) -> str:
+    return "proposed by Claude" if hypothesis.rule == PROPOSER else f"rule {hypothesis.rule}"
+
+
+def effect(attempt: Attempt) -> str:
+    if attempt.set_up_seconds is not None:
+        return f"It saves {duration(attempt.set_up_seconds)} of set-up."
+    return break_even(attempt.measurement) if attempt.measurement else ""
+
+
+def coverage(verified: Verification | None) -> str:
+    """Say how much of a run was checked, and with which arguments."""
+    if not (verified and (checked := verified.coverage)):
+        return ""
+    arguments = f"With the arguments {shlex.join(checked.arguments)}" if checked.arguments else "Without arguments"
+    if checked.extent == "whole run":
+        return f"{arguments}, both scripts ran to the end."
+    calls = f"{checked.checked_calls} calls of {checked.function}()"
+    if checked.extent == "spot checks":
+        return f"{arguments}, the new script ran to the end, and was checked against the original at {calls}."
+    later = f", and {calls} up to call {checked.last_checked_call:,}" if checked.checked_calls else ""
+    return f"{arguments}, only the first {checked.iterations:,} iterations were compared{later}."
+
+
+def headline(result: Comparison) -> str:
+    is_delivered = not isinstance(result, Optimization) or (result.optimized and not result.sizes)
+    return f"{_outcome(result)} {coverage(result.verification) if is_delivered else ''}".rstrip()
+
+
+def _outcome(result: Comparison) -> str:
+    measured = result.measurement
+    if result.verdict != "equal":
+        return "The results differ." if result.verdict == "different" else "The results could not be verified."
+    if isinstance(result, Optimization) and not result.optimized:
+        if not result.attempts:
+            return "No rule found anything worth trying, so the script stays as it is."
+        return "No change was measurably better, so the script stays as it is."
+    if measured is None:
+        return "The results are the same."
+    times = f"{duration(measured.before.total)} to {duration(measured.after.total)}"
+    times += f" at {result.sizes[1].setting}" if isinstance(result, Optimization) and result.sizes else ""
+    if measured.before.open_ended:
+        times += f" for the first iterations of a loop that can end early, each {measured.steady.estimate:.1f}x as fast"
+    elif measured.before.projected or measured.after.projected:
+        times += ", projected from shortened loops"
+    is_exact = not (result.verification and result.verification.approximations)
+    results = "the same results" if is_exact else "results that differ only as you allowed"
+    if result.faster:
+        return f"{measured.total.estimate:.1f}x faster ({times}), with {results}."
+    if isinstance(result, Optimization) and result.sizes:
+        return f"It now finishes at {result.sizes[-1].setting}, and gives {results} at two smaller sizes."
+    if isinstance(result, Optimization):
+        return f"Better by the chosen objective, {measured.gain}, with {results}. The whole run goes from {times}."
+    return f"The results are the same, and the candidate is not measurably faster ({times})."

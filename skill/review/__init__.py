@@ -1,0 +1,1 @@
+"""The review command, which reads code and runs nothing."""

@@ -1,0 +1,1 @@
+"""The search: propose a change, judge it, then keep or revert it."""

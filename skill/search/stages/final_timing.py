@@ -1,0 +1,26 @@
+"""Times the delivered file anew for the headline, since the search's own runs were selected for being good."""
+
+from ....probes.timing.ab_test import Unfinished
+from ..state import Search
+
+
+def confirm(search: Search) -> None:
+    """Time the final script against the original, and give up every change if the gain does not hold."""
+    search.say("Confirming with cold runs of the final script")
+    search.budget.reserve = 0
+    judge, delivered = search.judge, search.delivered
+    stopwatch, original = judge.stopwatch, search.original.candidate
+    try:
+        stopwatch.pool(delivered).append(stopwatch.time(delivered))
+        # Where the saved winners were all that was tried, nothing was selected by the original's time.
+        if len(search.attempts) > search.replayed and not search.is_beyond_doubt(delivered):
+            stopwatch.pool(original).append(stopwatch.time(original))
+        search.confirmation = measured = stopwatch.compare(original, delivered, search.goal)
+    except Unfinished as stop:
+        search.note = f"The last confirmation did not finish: {stop}"
+        search.go_to(search.original)
+        return
+    fits_only_now = judge.max_memory and measured.memory.is_gain
+    if not (measured.gain.is_gain or fits_only_now):
+        search.note = f"The gain did not hold in new runs: {measured.gain}."
+        search.go_to(search.original)

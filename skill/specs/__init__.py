@@ -1,0 +1,1 @@
+"""Tuning specs: files that pin, forbid or order rules, and save winners."""

@@ -1,0 +1,1 @@
+"""Finds contraction trees for a script."""
