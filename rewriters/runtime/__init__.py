@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+from .library_versions import is_in_range
+
 # Raise this in each release that changes this folder. A public name keeps its meaning in all later versions.
 VERSION = 1
 
@@ -40,4 +42,9 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, since a script may set up its environment before it imports JAX.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if not is_in_range():
+        from .stand_ins import STAND_INS
+
+        if name in STAND_INS:
+            return STAND_INS[name]
     return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .library_versions import take_in_bounds
+
 Array = Any
 
 # For more columns of a step's matrix product, BLAS starts threads.
@@ -38,7 +40,7 @@ def take(array: Array, index: Array) -> Array:
     """Index an array with indices that are known to be in range."""
     if library(array) is np:
         return array[index]
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return take_in_bounds(array, index)
 
 
 def padded(rows: Sequence[Sequence[object]], dtype: str, length: int = 1) -> Array:

@@ -1,5 +1,6 @@
 import functools
 import math
+import sys
 from typing import Any
 
 import opt_einsum
@@ -26,4 +27,6 @@ def greedy_when_small(most_elements: int) -> None:
         is_quick = is_small(inputs, output, tuple(edge.dimension for edge in edges))
         return (quick if is_quick else thorough)(nodes, *args, **options)
 
-    tc.cons._set_global_contractor(contract)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("tensorcircuit"):  # each of its modules holds the contractor
+            vars(module)["contractor"] = contract

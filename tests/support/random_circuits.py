@@ -61,6 +61,7 @@ def random_circuit(make, theta, seed, qubits, gates, names=NAMES, unitary=True, 
         start = start * tc.backend.cos(theta[0])
     # TensorCircuit's td is rounded, and so not quite unitary.
     names = [name for name in names if not (unitary and name.startswith("td"))]
+    names = [name for name in names if hasattr(tc.Circuit, name)]  # an older one lacks a few
     circuit = make(qubits, inputs=start)
     for name in np.resize(random.permutation(names), gates) if gates >= len(names) else random.choice(names, gates):
         count, arguments = _gate(random, str(name), qubits, theta, unitary)

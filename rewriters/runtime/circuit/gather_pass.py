@@ -19,6 +19,7 @@ from jax.extend import core
 
 from ..arrays import Array, is_traced
 from ..engines.native.chunks import in_chunks
+from ..library_versions import trace_state
 from .jaxpr_sources import Sources
 
 _GATHERING: contextvars.ContextVar[Any] = contextvars.ContextVar("the trace of a gathered function", default=None)
@@ -44,7 +45,7 @@ _CALL = _Call("call_python")
 
 
 def current_trace() -> Any:
-    return core.get_opaque_trace_state()
+    return trace_state()
 
 
 def _is_gathering() -> bool:

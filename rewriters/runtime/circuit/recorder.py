@@ -42,7 +42,7 @@ class Recorder:
             stock.__init__(self, nqubits, *args, **options)
             return
         given = {name: frozen(options.get(name)) for name in starts}
-        self.circuit_param = {"nqubits": nqubits, "mps_inputs": None, "tensors": None, "split": options.get("split")}
+        self.circuit_param = {"nqubits": nqubits, "mps_inputs": None, "split": options.get("split")}
         self.circuit_param |= {"dim": None, **given}
         vars(self).update(given)
         self._nqubits, self.mps_inputs, self.split = nqubits, None, options.get("split")

@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core
 
+from ..library_versions import jaxprs_in
 from .integers import IntegerProgram, is_integer
 from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_tracing, signature_of
 
@@ -20,7 +20,7 @@ Row = tuple[Any, ...]
 
 def _elements_written(jaxpr: Any) -> int:
     own = sum(math.prod(getattr(x.aval, "shape", ())) for equation in jaxpr.eqns for x in equation.outvars)
-    return own + sum(_elements_written(x) for equation in jaxpr.eqns for x in core.jaxprs_in_params(equation.params))
+    return own + sum(_elements_written(x) for equation in jaxpr.eqns for x in jaxprs_in(equation.params))
 
 
 def _columns(rows: list[Row]) -> Any:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from jax.extend import core
 
+from ..library_versions import jaxprs_in
+
 # JAX's power of integers reads six bits of the exponent, by logical shifts, which no operator of Python's makes.
 LARGEST_EXPONENT = 63
 
@@ -119,7 +121,7 @@ class IntegerProgram:
     def _read_other(self, equation: Any, given: list[int | None]) -> dict[Any, int]:
         """Note what any other operation needs of its integers, and return the slots of its results."""
         name, results = equation.primitive.name, {}
-        inner = list(core.jaxprs_in_params({key: x for key, x in equation.params.items() if key != "cond_jaxpr"}))
+        inner = list(jaxprs_in({key: x for key, x in equation.params.items() if key != "cond_jaxpr"}))
         is_call = bool(inner) and name not in ("scan", "while", "cond")
         if not is_call:
             self._limit(equation.invars, given)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import tensorcircuit as tc
 
+from ..library_versions import trace_state
 from .fingerprints import fingerprint, is_circuit, is_data, is_instance, parts_of
 
 # Of one place, results are kept up to these limits; after that, only the latest is replaced.
@@ -55,11 +56,7 @@ def _copied(result: Any) -> Any:
 
 
 def _trace() -> Any:
-    if "jax" not in sys.modules:
-        return None
-    from jax.extend.core import get_opaque_trace_state
-
-    return get_opaque_trace_state()
+    return trace_state() if "jax" in sys.modules else None
 
 
 def _remembered(place: Hashable, build: Callable[[], Any], reads: Any, keep_all: bool, share_circuits: bool) -> Any:

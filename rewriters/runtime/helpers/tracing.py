@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import numpy as np
 import tensorcircuit as tc
-from jax.extend import core
+
+from ..library_versions import trace_state
 
 # What code raises that needs the value of a tracer, or is given what JAX cannot hold. The guards then run the
 # original code, which raises such an error again if it is the script's own.
@@ -24,9 +25,9 @@ def has_tracers(tree: Any) -> bool:
 
 def is_tracing() -> bool:
     """Return whether the caller runs under a transform of JAX's."""
-    current = core.get_opaque_trace_state()
+    current = trace_state()
     with jax.core.eval_context():
-        return bool(current != core.get_opaque_trace_state())
+        return bool(current != trace_state())
 
 
 def is_state_vector(circuit: Any) -> bool:

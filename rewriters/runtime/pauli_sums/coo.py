@@ -16,7 +16,8 @@ MOST_QUBITS = 16
 @functools.lru_cache(maxsize=8)
 def pauli_matrix(strings: Any, weights: Any, dtype: str) -> Any:
     """Return the sparse matrix of a sum of Pauli strings, built once for each dtype."""
-    return tc.quantum.PauliStringSum2COO(strings, weights, numpy=True)
+    with tc.runtime_backend("numpy"):  # or an older TensorCircuit would trace it under a jit
+        return tc.quantum.PauliStringSum2COO(strings, weights, numpy=True)
 
 
 def _at_once(circuit: Any, hamiltonian: PauliSum) -> Any:

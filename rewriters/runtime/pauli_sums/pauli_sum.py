@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import tensorcircuit as tc
 
 from ..circuit.unitarity import has_only_unitary_gates
+from ..library_versions import has_pauli_products
 
 # A script whose terms each contract the circuit may not have room for the state of more qubits.
 MOST_QUBITS_WITHOUT_REUSE = 26
@@ -116,6 +117,6 @@ def measured(circuit: Any, hamiltonian: Any, at_once: Callable[[Any, PauliSum], 
     """Return the expectation of a PauliSum. A sum without any term has stayed a number."""
     if not isinstance(hamiltonian, PauliSum):
         return hamiltonian
-    if not _is_one_operator(circuit, hamiltonian, needs_state):
+    if not _is_one_operator(circuit, hamiltonian, needs_state) or (needs_state and not has_pauli_products()):
         return _term_by_term(circuit, hamiltonian)
     return hamiltonian.typed(at_once(circuit, hamiltonian))

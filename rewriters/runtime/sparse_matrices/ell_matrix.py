@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
+from ..library_versions import take_in_bounds
+
 # A smaller matrix stays in the processor's cache, where the dense product is as fast.
 FEWEST_ROWS = 64
 # Fetching an amplitude by its index costs about as much as this many entries of a dense product.
@@ -54,7 +56,7 @@ def _gathered(rows: Rows, vectors: Any) -> Any:
     each = (..., None) if vectors.ndim == 2 else ...
     product = rows.diagonal[each] * vectors
     if len(rows.columns):
-        others = vectors.at[rows.columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        others = take_in_bounds(vectors, rows.columns)
         product += (rows.values[each] * others).sum(axis=0)
     return product
 

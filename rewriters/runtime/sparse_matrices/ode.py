@@ -14,6 +14,7 @@ import tensorcircuit as tc
 from jax.experimental import ode
 
 from ..helpers.tracing import has_tracers
+from ..library_versions import solve_ode
 from .jaxpr_rewrite import Formula, formula_of, in_real_terms, matrix_free
 
 Function = Callable[..., Any]
@@ -45,10 +46,6 @@ def odeint(func: Function, y0: Any, t: Any, *args: Any, **options: Any) -> Any:
     return _solve(ode.odeint, func, (y0, jax.ShapeDtypeStruct((), t.dtype)), y0, t, args, options)
 
 
-def _evolve(field: Function, start: Any, times: Any, *args: Any, **options: Any) -> Any:
-    return tc.timeevol.ode_evol_global(field, start, times, None, *args, mode="raw", **options)
-
-
 def ode_evol_global(
     hamiltonian: Function,
     initial_state: Any,
@@ -67,7 +64,8 @@ def ode_evol_global(
     if mode not in ("hamiltonian", "raw"):
         raise ValueError("mode must be 'hamiltonian' or 'raw'.")
     point = jax.ShapeDtypeStruct(np.shape(initial_state), tc.dtypestr), jax.ShapeDtypeStruct((), tc.rdtypestr)
-    states = _solve(_evolve, hamiltonian if mode == "raw" else schroedinger, point, initial_state, times, args, options)
+    field = hamiltonian if mode == "raw" else schroedinger
+    states = _solve(solve_ode, field, point, initial_state, times, args, options)
     return states if callback is None else tc.backend.stack([callback(state) for state in states])
 
 

@@ -9,6 +9,7 @@ import opt_einsum
 import tensorcircuit as tc
 import tensornetwork as tn
 
+from ..library_versions import wrap_contractors
 from .execute import Contraction, is_traced
 from .file_format import Order, Shape
 from .gate_structure import form_of, noting_forms
@@ -113,9 +114,6 @@ def _only_contracts(contractor: Any) -> bool:
 @functools.cache
 def install() -> None:
     """Put the saved trees in front of any contractor that the script sets, now or later."""
-    set_contractor, base = tc.cons._set_global_contractor, tc.basecircuit.BaseCircuit
-    tc.cons._set_global_contractor = lambda usual: set_contractor(
-        Contractor(usual) if _only_contracts(usual) else usual
-    )
-    tc.cons._set_global_contractor(tc.cons.contractor)
+    wrap_contractors(lambda usual: Contractor(usual) if _only_contracts(usual) else usual)
+    base = tc.basecircuit.BaseCircuit
     base.apply = base.apply_general_gate = noting_forms(base.apply_general_gate)

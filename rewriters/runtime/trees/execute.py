@@ -173,9 +173,8 @@ class Contraction:
             return self._summed(held, jax.lax.axis_index("slices") * each, each)[None]
 
         mesh = jax.sharding.Mesh(np.array(devices), ("slices",))
-        return jax.shard_map(share, mesh=mesh, in_specs=jax.P(), out_specs=jax.P("slices"), check_vma=False)(held).sum(
-            0
-        )
+        whole, by_slice = jax.sharding.PartitionSpec(), jax.sharding.PartitionSpec("slices")
+        return jax.shard_map(share, mesh=mesh, in_specs=whole, out_specs=by_slice, check_vma=False)(held).sum(0)
 
     def _summed(self, held: Values, first: Any, count: int) -> Any:
         """Sum some slices. The gradient computes each again, and so holds the tensors of one at a time."""

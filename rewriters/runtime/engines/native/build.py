@@ -3,6 +3,7 @@
 Run this file with a precision, such as `float32`, to build ahead of time. It imports neither JAX nor its own package.
 """
 
+import functools
 import hashlib
 import importlib.metadata
 import importlib.util
@@ -63,11 +64,15 @@ def _options(real: str, instructions: str) -> list[str]:
     return [*_FLAGS.split(), *flags.split(), *defines, *shlex.split(os.environ.get("TC_RUNTIME_CXXFLAGS", ""))]
 
 
+@functools.cache
+def _sources_digest() -> bytes:
+    return _digest(*(path.read_bytes().replace(b"\r\n", b"\n") for path in sorted(SOURCES.glob("*.[ch]*")))).encode()
+
+
 def _stem(real: str, instructions: str) -> str:
     """Name a library by all that decides whether it fits, since a cluster's nodes differ and share one disk."""
     facts = (_options(real, instructions), sys.platform, platform.machine(), platform.libc_ver())
-    sources = (path.read_bytes().replace(b"\r\n", b"\n") for path in sorted(SOURCES.glob("*.[ch]*")))
-    key = _digest(repr(facts).encode(), importlib.metadata.version("jaxlib").encode(), *sources)
+    key = _digest(repr(facts).encode(), importlib.metadata.version("jaxlib").encode(), _sources_digest())
     return f"{real}-{instructions}-{key}"
 
 
@@ -79,6 +84,14 @@ def _is_whole(path: Path) -> bool:
 def cached(folder: Path, real: str, instructions: str) -> Path | None:
     paths = folder.glob(f"{_stem(real, instructions)}-*.so") if os.access(folder, os.R_OK | os.X_OK) else ()
     return next(filter(_is_whole, paths), None)
+
+
+def caches() -> tuple[Path, Path]:
+    return CACHE_BESIDE_SOURCE, user_cache()
+
+
+def all_cached(real: str, instructions: str) -> list[Path]:
+    return [path for folder in caches() if (path := cached(folder, real, instructions))]
 
 
 def _compilers() -> list[list[str]]:
@@ -111,6 +124,11 @@ def compiled(real: str, instructions: str) -> bytes:
     raise BuildError(cause)
 
 
+def cached_or_compiled(real: str, instructions: str) -> bytes:
+    paths = all_cached(real, instructions)
+    return paths[0].read_bytes() if paths else compiled(real, instructions)
+
+
 def store(content: bytes, folder: Path, real: str, instructions: str) -> Path:
     """Put a library into a cache. It appears whole or not at all, so processes may do this at the same time."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -125,10 +143,9 @@ def store(content: bytes, folder: Path, real: str, instructions: str) -> Path:
 def ensure_in(folder: Path, real: str) -> Path:
     """Return the library in that cache, which is copied from another cache or built if it is missing."""
     instructions = instruction_set()
-    if path := cached(folder, real, instructions):
-        return path
-    other = cached(user_cache(), real, instructions) or cached(CACHE_BESIDE_SOURCE, real, instructions)
-    return store(other.read_bytes() if other else compiled(real, instructions), folder, real, instructions)
+    return cached(folder, real, instructions) or store(
+        cached_or_compiled(real, instructions), folder, real, instructions
+    )
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 
 from ...arrays import Array
+from ...library_versions import subjaxprs
 from .operation import CALL, Operation, Shape, active_among, varying, vectorized
 
 # The states of one chunk. It does not depend on the number of threads, so neither do the results.
@@ -73,7 +73,7 @@ class _InChunks(Operation):
 
 def _equations(jaxpr: Any) -> Iterator[Any]:
     yield from jaxpr.eqns
-    for inner in core.subjaxprs(jaxpr):
+    for inner in subjaxprs(jaxpr):
         yield from _equations(inner)
 
 

@@ -1,5 +1,6 @@
 """Loads the C++ library, and calls its functions on NumPy arrays or from traced JAX code."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -71,19 +72,13 @@ class Library:
 
 def _load(real: str, instructions: str) -> Library:
     """A cache may be read-only, or on a disk that runs no programs. Then the next one serves."""
-    content = None
-    caches = (build.CACHE_BESIDE_SOURCE, build.user_cache())
-    for path in filter(None, (build.cached(folder, real, instructions) for folder in caches)):
-        try:
+    for path in build.all_cached(real, instructions):
+        with contextlib.suppress(OSError):
             return Library(path, real, instructions)
-        except OSError:
-            content = path.read_bytes()
-    content = content or build.compiled(real, instructions)
-    for folder in caches:
-        try:
+    content = build.cached_or_compiled(real, instructions)
+    for folder in build.caches():
+        with contextlib.suppress(OSError):
             return Library(build.store(content, folder, real, instructions), real, instructions)
-        except OSError:
-            continue
     with tempfile.TemporaryDirectory() as temporary:
         return Library(build.store(content, Path(temporary), real, instructions), real, instructions)
 

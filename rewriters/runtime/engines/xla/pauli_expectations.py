@@ -73,7 +73,9 @@ def _expectations(state: Array, table: _Table) -> Array:
 @_expectations.defjvp
 def _derivative(primals: tuple[Array, _Table], tangents: tuple[Array, _Table]) -> tuple[Array, Array]:
     state, table = primals
-    return _expectations(state, table), 2 * _overlaps(state, tangents[0], table)
+    # The overlaps are linear in the ket, but an older JAX transposes only a scan that it has differentiated itself.
+    _, change = jax.jvp(lambda ket: _overlaps(state, ket, table), (state,), (tangents[0],))
+    return _expectations(state, table), 2 * change
 
 
 _compiled = jax.jit(_expectations)
