@@ -1,6 +1,7 @@
 """Looks up what the profile measured for the nodes of a script, and estimates what a change would save."""
 
 import ast
+from collections import defaultdict
 from dataclasses import dataclass
 
 from ..probes.harness.protocol import STAGING_PHASES, CallFacts, JitFacts, LoopFacts, Record, Site
@@ -43,6 +44,9 @@ class Evidence:
         self.record = record = program.layout.seen(record)
         self.on_jax = record.circuits.backend == "jax"
         self._calls = {facts.site: facts for facts in record.calls}
+        self._seconds_by_function = defaultdict[str, float](float)
+        for time in record.lines:
+            self._seconds_by_function[time.function.rpartition(".")[2]] += time.seconds
         self._loops = {facts.site: facts for facts in record.loops}
 
     @property
@@ -90,6 +94,10 @@ class Evidence:
         times = [x for x in self.record.lines if x.site.file == name and x.site.line in lines]
         staging = sum(x.seconds for x in times if x.phase in STAGING_PHASES)
         return EstimatedSaving(staging, sum(x.seconds for x in times) - staging)
+
+    def seconds_near(self, node: ast.AST) -> float:
+        """Return the time spent on the lines of the function around a node."""
+        return self._seconds_by_function.get(getattr(self.program.function_of(node), "name", "<module>"), 0.0)
 
     def fraction_saved(self, saving: EstimatedSaving, goal: Goal) -> float:
         """Return the fraction of the goal's objective that a saving amounts to in a full run."""

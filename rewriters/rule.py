@@ -3,7 +3,9 @@
 import ast
 import dataclasses
 import inspect
+import math
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -93,6 +95,7 @@ class Rule:
     needs_jax: bool = True
     guards_backend: bool = False  # its code is right on any back end; otherwise the source must fix JAX
     saves_set_up: bool = False  # it removes repeated preparation, which is reported apart from the steady state
+    may_slow_calls: bool = False  # it saves staging at the price of the steady state
     is_tuning: bool = False  # tried only after the changes of representation
     approximation: Approximation | None = None  # what --allow must name, since the results cannot stay identical
     least_advantage: float | None = None  # that it must have over the best version without it
@@ -102,8 +105,13 @@ class Rule:
     def manual(self) -> str:
         return inspect.getdoc(sys.modules[self.rewrite.__module__]) or ""
 
-    def propose(self, evidence: Evidence) -> Iterator[Proposal | Obstacle]:
-        for place in self.find(evidence.program) if evidence.on_jax or not self.needs_jax else []:
+    def propose(self, evidence: Evidence, seconds: float = math.inf) -> Iterator[Proposal | Obstacle]:
+        """Look at the places on which the profile spent most first, and at further ones as long as there is time."""
+        end = time.perf_counter() + seconds
+        places = self.find(evidence.program) if evidence.on_jax or not self.needs_jax else []
+        for at, place in enumerate(sorted(places, key=lambda place: -evidence.seconds_near(place))):
+            if at and time.perf_counter() > end:
+                return
             try:
                 for proposal in self.rewrite(place, evidence):
                     if self.needs_jax and not self.guards_backend:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ..probes.approximations import Approximation
 from ..probes.errors import BudgetSpent, UsageError
-from ..probes.profiling.profile import diagnose, hot_calls, observe, why_unfinished
+from ..probes.profiling.profile import diagnose, hot_calls, observe, observe_by_shortcut, why_unfinished
 from ..probes.project.candidate import Candidate
+from ..probes.running.budget import Budget
 from ..probes.running.runner import Runner
 from ..probes.timing.ab_test import Goal, Objective, Stopwatch, Unfinished
 from ..probes.verification.verdict import Verification
@@ -54,8 +55,17 @@ def _observed(runner: Runner, script: Candidate, say: Progress, deadline_fractio
     return Version(script, observe(runner, script, deadline_fraction), Verification("equal"))
 
 
-def _advice(version: Version, rules: Sequence[Rule], goal: Goal) -> list[Advice]:
-    obstacles = survey(version, rules, goal)[1]
+def _by_shortcut(runner: Runner, written: Version, say: Progress) -> Version:
+    """If the original never got going, take its results from a run that leaves out what it got stuck in."""
+    if written.trial.record.ending != "deadline":
+        return written
+    say(f"Looking for another way to the results: the script was still {written.trial.record.message}")
+    trial = observe_by_shortcut(runner, written.candidate, written.trial)
+    return Version(written.candidate, trial, written.verification, stuck=written.trial) if trial else written
+
+
+def _advice(version: Version, rules: Sequence[Rule], goal: Goal, budget: Budget | None = None) -> list[Advice]:
+    obstacles = survey(version, rules, goal, budget)[1]
     place = version.candidate.place
     return list(
         dict.fromkeys(Advice(rule.name, x.line, x.reason, x.file, place(x.file, x.line)) for rule, x in obstacles)
@@ -198,6 +208,7 @@ def optimize(
 
         def searched() -> tuple[Version, Search]:
             written = _observed(runner, original, progress, SCALABLE_DEADLINE_FRACTION if downscaling.ladders else None)
+            written = _by_shortcut(runner, written, progress)
             ending = written.trial.record.ending
             smaller = downscaling.shrink() if ending in ("deadline", "memory") else None
             first = smaller.version if smaller else written
@@ -215,7 +226,7 @@ def optimize(
         written, search = specs.with_cached_trials(runner, searched, progress)
         first, goal, rules = search.original, search.goal, search.rules
         if first is written:
-            verification = _final_verification(search)
+            verification = _final_verification(search, downscaling.failures)
         else:
             verification = finish_at_real_size(search, downscaling, written)
         delivered = search.delivered if search.kept else None
@@ -233,14 +244,15 @@ def optimize(
             objective=goal.objective,
             confirmed=bool(delivered and search.confirmation and first is written),
             search_seconds=runner.budget.elapsed,
-            profile=diagnose(written.trial, max_memory),
+            profile=diagnose(written.stuck or written.trial, max_memory),
             attempts=search.attempts,
-            advice=_advice(first, rules, goal),
+            advice=_advice(first, rules, goal, runner.budget),
             environment=machine_info.describe(first.trial.record.devices) | runner.circumstances,
             rival=search.alternative,
             claude=proposer.consultation if proposer else None,
             xla=findings,
             size=search.best.trial.record.size if delivered else None,
+            remaining=diagnose(search.best.trial, max_memory) if delivered else None,
             sizes=downscaling.checks if delivered else [],
             specs=specs.report(search, verification.verdict),
             copies=[str(Path(script).parent / name) for name in delivered.copies.values()] if delivered else [],
@@ -251,9 +263,9 @@ def optimize(
     return result
 
 
-def _final_verification(search: Search) -> Verification:
+def _final_verification(search: Search, failed_sizes: list[str]) -> Verification:
     if not search.original.trial.finished:
-        return Verification("unverified", why_unfinished(search.original.trial))
+        return Verification("unverified", " ".join([why_unfinished(search.original.trial), *failed_sizes]))
     if search.kept:
         return search.best.verification
     doubts = [x.reason for x in search.attempts if x.outcome == "unverified" and x.hypothesis.rule != PROPOSER]

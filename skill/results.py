@@ -108,7 +108,7 @@ class Comparison:
         return cls(
             verdict=verification.verdict,
             faster=equal and measurement is not None and measurement.total.is_gain,
-            speedup=measurement.total.estimate if measurement else None,
+            speedup=measurement.speedup if measurement else None,
             projected=measurement is None or measurement.before.projected or measurement.after.projected,
             reason=reason or verification.reason,
             verification=verification,
@@ -136,3 +136,4 @@ class Optimization(Comparison):
     copies: list[str] = field(default_factory=list)  # optimized modules, which the optimized script loads
     html: str | None = None  # the report as one page, with --html
     claude: Consultation | None = None  # with --claude
+    remaining: Profile | None = None  # where the time of the optimized script goes

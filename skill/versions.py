@@ -1,13 +1,17 @@
 """The versions of a script. Each one knows the change that made it, so the best version is a search's whole result."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 
 from ..probes.project.candidate import Candidate
 from ..probes.running.trial import Trial
 from ..probes.timing.ab_test import Measurement
 from ..probes.verification.verdict import Verification
-from ..rewriters.rule import Proposal, Rule
+from ..rewriters.analysis.imports import modules_to_read
+from ..rewriters.analysis.program import Program
+from ..rewriters.profile_view import Evidence
+from ..rewriters.rule import Obstacle, Proposal, Rule
 from .specs.names import SpecStep
 
 
@@ -47,6 +51,17 @@ class Version:
     trial: Trial
     verification: Verification
     changes: tuple[Change, ...] = ()  # that lead to it from the original, in order
+    stuck: Trial | None = None  # if the script never got going, that run; `trial` has then taken a shortcut
+
+    @functools.cached_property
+    def findings(self) -> dict[Rule, list[Proposal | Obstacle]]:
+        """What each rule has found so far, so that no stage of a search analyses this version again."""
+        return {}
+
+    @functools.cached_property
+    def evidence(self) -> Evidence:
+        record = (self.stuck or self.trial).record
+        return Evidence(Program(self.candidate, modules_to_read(self.candidate, record)), record)
 
     def after(self, parent: "Version", ranked: RankedProposal, measurement: Measurement) -> "Version":
         """Return this version as the result of a change to `parent`."""

@@ -15,13 +15,16 @@ from .determinism import seeds
 from .determinism.sources import Sources
 from .import_hooks import ImportWatcher
 from .observers.calls import Calls
+from .observers.compiled_loops import CompiledLoops
 from .observers.gates import Circuits
 from .observers.loops import Loops
 from .observers.networks import Networks
+from .observers.path_search import PathSearches
 from .observers.phases import Phases
 from .observers.solvers import Solvers
 from .observers.tensorflow_torch import Frameworks
 from .protocol import MODULES_FOLDER, Record, TrialPlan
+from .xla import time_by_part
 
 _NUMPY_ASSERTIONS = ("assert_allclose", "assert_almost_equal", "assert_array_almost_equal", "assert_array_less")
 
@@ -37,6 +40,7 @@ class Hooks:
         self.calls = Calls(plan, self.circuits, phases, self.replay, self.tape)
         self.solvers = Solvers(self.calls, plan.noise)
         self.loops = Loops(plan, self.circuits, phases, self.calls.work_done, outputs.mark_cut)
+        self.compiled_loops, self.path_searches = CompiledLoops(self.loops), PathSearches(self.loops)
         self.networks = Networks(self.calls, self.loops)
         self.cells = Cells(outputs, plan.observe)
         self.end_cell = self.cells.end
@@ -50,6 +54,7 @@ class Hooks:
         imports.after("tensorcircuit.cons", lambda cons: self.phases.time_path_search(cons, self.plan.observe))
         Frameworks(self.plan, self.phases, self.circuits.facts).attach(imports)
         seeds.attach(imports)
+        imports.after("cotengra.hyperoptimizers.hyper", self.path_searches.attach)
         if self.plan.observe or self.plan.caps:
             imports.after("numpy.testing", self._watch_numpy_assertions)
         if not self.plan.observe:
@@ -57,7 +62,10 @@ class Hooks:
         imports.after("jax", self.calls.watch_jit)
         if self.plan.double:
             imports.after("jax", lambda jax: jax.config.update("jax_enable_x64", True))
+        if self.plan.shortcut == "without jit":
+            imports.after("jax", lambda jax: jax.config.update("jax_disable_jit", True))
         imports.after("tensorcircuit", self.circuits.attach)
+        imports.after("tensorcircuit", time_by_part.label_states)
         imports.after("tc_runtime.circuit.observer", self.circuits.attach_runtime)
         imports.after("tensorcircuit.cons", self.networks.watch)
         if module_name := self.plan.capture:
@@ -77,7 +85,8 @@ class Hooks:
         loops, clock = self.loops, self.sources.clock
         record.skipped_seconds, record.skipped_staging = loops.skipped_seconds, loops.skipped_staging
         record.cut, record.open_ended, record.padded = loops.cut, loops.open_ended, loops.has_padded
-        record.open_pace = loops.open_pace
+        record.open_pace, record.path_search_cut = loops.open_pace, self.path_searches.cut
+        record.shortcut = self.plan.shortcut
         record.loops = [dataclasses.replace(facts) for facts in loops.report()]
         calls, record.jits = self.calls.report()
         record.calls = [dataclasses.replace(facts) for facts in calls]
@@ -96,11 +105,12 @@ class Hooks:
         watched = self.outputs.unrounder.replacement(callee, name) or self.calls.watched(index, callee)
         return self.solvers.watched(callee, watched)
 
-    def optimizer(self, loop: int, callee: Any, index: int | None = None) -> Any:
-        """Return what to call in place of a function named `minimize`. If it is SciPy's, it is watched as a loop."""
+    def looping(self, loop: int, callee: Any, index: int | None = None) -> Any:
+        """Return what to call in place of a function that has the name of a loop of SciPy's or JAX's."""
         watched = callee if index is None else self.callee(index, callee)
-        is_scipys = str(getattr(callee, "__module__", "")).startswith("scipy.optimize")
-        return functools.partial(self.loops.minimize, loop, watched) if is_scipys else watched
+        if str(getattr(callee, "__module__", "")).startswith("scipy.optimize"):
+            return functools.partial(self.loops.minimize, loop, watched)
+        return self.compiled_loops.watched(loop, callee, watched)
 
     def asserted(self, condition: Any) -> bool:
         """Check an assertion. A capped run cannot be expected to converge, so there a failure is only recorded."""

@@ -106,7 +106,7 @@ class Instrumenter(ast.NodeTransformer):
         if not self.plan.observe:
             self.generic_visit(node)
             if loop is not None:
-                node.func = _hook("optimizer", loop, node.func, at=node.func)
+                node.func = _hook("looping", loop, node.func, at=node.func)
             return node
         label, seeds = ast.unparse(node.func), seeds_of(node)
         index = self.register_call(site_of(self.file, node), label)
@@ -122,7 +122,7 @@ class Instrumenter(ast.NodeTransformer):
         if loop is None:
             node.func = _hook("callee", index, node.func, at=node.func)
         else:
-            node.func = _hook("optimizer", loop, node.func, index, at=node.func)
+            node.func = _hook("looping", loop, node.func, index, at=node.func)
         return node
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.FormattedValue:

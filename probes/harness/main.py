@@ -47,10 +47,12 @@ from .protocol import (
     TrialPlan,
 )
 from .record_files import write_fields
-from .xla import device_memory, flags, fusions, program_size
+from .xla import device_memory, flags, fusions, program_size, time_by_part
 
 # Beyond this, comparing the printed text would take minutes.
 MOST_PRINTED_BYTES = 5_000_000
+# A script that waits for one call for this fraction of the time limit may hold its whole training in a compiled loop.
+LONG_CALL_FRACTION = 0.2
 # With these, an overlay refuses what the real disk allows, such as renaming a folder that was there before.
 _OF_AN_OVERLAY = (errno.EXDEV, errno.EOVERFLOW, errno.EROFS)
 # Instrumenting takes several frames for each level of an expression.
@@ -73,6 +75,7 @@ class TrialProcess:
         self.guards = Guards(plan.scratch, plan.isolation)
         self.inputs = Inputs(places)
         self.script_ended = False
+        self.progress: tuple[object, float] = None, 0.0  # where the script is, and since when
         self.is_written = threading.Event()
 
     def install(self, copy: RealCopy | None) -> None:
@@ -230,13 +233,28 @@ class TrialProcess:
             if not plan.lenient:
                 record.size = program_size.of_hottest(replay.calls.values())
                 record.fusions = fusions.largest(fusions.compiled_programs(), user_frames.loaded)
+            # JAX's profiler notes every operation of every iteration, which would be millions in a long loop.
+            if not (plan.lenient or self.hooks.compiled_loops.has_long_one):
+                with self.files.muted():
+                    record.time_by_part = time_by_part.of_hottest(replay.calls.values())
 
     def _write(self) -> None:
         write_fields(Path(self.plan.scratch, SCRIPT_RECORD_FILE), dataclasses.asdict(self.record))
         self.is_written.set()
 
+    def _waits_for_compiled_loop(self) -> bool:
+        plan, hooks, now = self.plan, self.hooks, time.perf_counter()
+        progress = self.phases.place, hooks.calls.work_done()
+        if progress != self.progress[0] or self.phases.staging or self.script_ended:
+            self.progress = progress, now
+        may_cap = hooks.compiled_loops.has_long_one and not plan.caps_compiled_loops and plan.time_limit is not None
+        return may_cap and now - self.progress[1] > LONG_CALL_FRACTION * (plan.time_limit or 0)
+
     def _sample(self) -> None:
         while time.perf_counter() - self.started < self.plan.deadline:
+            if self._waits_for_compiled_loop():
+                self.record.waits_for_compiled_loop = True
+                break
             if self.is_written.wait(SAMPLE_SECONDS):
                 return
             if not self.script_ended:

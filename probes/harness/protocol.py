@@ -23,6 +23,9 @@ HARNESS_FAILED = (
 # From the strongest down. The last two run the script in a copy of its project.
 Isolation = Literal["namespaces", "landlock", "copy"]
 
+# How an original that never gets going can still give reference values.
+Shortcut = Literal["", "without jit", "with greedy paths"]
+
 STAGING_PHASES = ("path search", "trace", "lower", "compile")
 PHASES = ("import", "set-up", *STAGING_PHASES, "first execution", "steady execution")
 
@@ -77,6 +80,9 @@ class TrialPlan:
     other_clock: bool = False  # the fake clock starts at another time, and runs at another speed
     time_limit: float | None = None  # cap loops so as to end within about this many seconds
     caps: list[Cap] = field(default_factory=list)
+    caps_compiled_loops: bool = False  # also a long scan or fori_loop; otherwise the trial ends if it waits for one
+    longest_path_search: float = 1e9  # a path search that would go on for more seconds is stopped, and projected
+    shortcut: Shortcut = ""
     pad: bool = True  # fill up the lists that a capped loop leaves short, so that the code after it can run
     # New values for integer literals, by "name=value", and for words of the command line, by "argv=value".
     shortened: dict[str, int] = field(default_factory=dict)
@@ -128,6 +134,7 @@ class LoopFacts:
     bound: str = ""  # of a while loop: the numbers in its condition when it started; of an optimizer, its limits
     variables: dict[str, Kind] = field(default_factory=dict)
     cap: Cap | None = None
+    inside: list[Site] = field(default_factory=list)  # the loops that were running when it first started
 
 
 @dataclass
@@ -303,6 +310,9 @@ class Record:
 
     digest: str = ""
     ending: str = "finished"  # or "failed", "refused", "input", "deadline", "memory", "unisolated", "harness"
+    waits_for_compiled_loop: bool = False  # that is why it ended before its deadline
+    shortcut: Shortcut = ""
+    path_search_cut: bool = False
     message: str = ""
     status: int = 0
     seconds: float = 0.0
@@ -336,3 +346,9 @@ class Record:
     fusions: list[Fusion] = field(default_factory=list)
     device_stages: list[DeviceStage] = field(default_factory=list)
     size: ProgramSize | None = None
+    time_by_part: dict[str, float] = field(default_factory=dict)  # fractions of the hottest jitted call
+
+    @property
+    def whole_seconds(self) -> float:
+        """The time of a full run, as far as it can be projected."""
+        return self.seconds + self.skipped_seconds

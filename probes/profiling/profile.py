@@ -1,13 +1,15 @@
 """Observes a script once, and says where its time and memory go."""
 
+import dataclasses
+import math
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import psutil
 
 from ..errors import BudgetSpent, ScriptError
-from ..harness.protocol import STAGING_PHASES, CallFacts, ProgramSize, Record
+from ..harness.protocol import STAGING_PHASES, CallFacts, LoopFacts, ProgramSize, Record
 from ..project.candidate import Candidate
 from ..running.blame import check_harness
 from ..running.runner import Runner
@@ -16,6 +18,8 @@ from ..running.trial import Job, Trial
 # The first run aims to end within the first of these fractions of the budget, and is stopped at the second.
 TIME_LIMIT_FRACTION = 1 / 12
 DEADLINE_FRACTION = 0.4
+# For a run that leaves out the compiling or the path search in which the first got stuck.
+SHORTCUT_FRACTION = 0.15
 # Memory is the bottleneck above this fraction of the machine's, or above --max-memory.
 MEMORY_FRACTION = 0.5
 SHOWN = 6
@@ -75,10 +79,32 @@ class Profile:
     dtype: str
     devices: str
     size: ProgramSize | None
+    # Of the jitted function that ran longest: the fractions of its time for the circuit, the observable and the rest.
+    time_by_part: dict[str, float] = field(default_factory=dict)
 
 
-def _whole_seconds(record: Record) -> float:
-    return record.seconds + record.skipped_seconds
+def run_capped(runner: Runner, job: Job) -> Trial:
+    """Run a job that chooses its own caps. Compiled loops are watched only if need be, since that slows them."""
+    (trial,) = runner.run(job)
+    if trial.record.waits_for_compiled_loop:
+        (trial,) = runner.run(dataclasses.replace(job, settings=job.settings | {"caps_compiled_loops": True}))
+    return trial
+
+
+def observe_by_shortcut(runner: Runner, original: Candidate, stuck: Trial) -> Trial | None:
+    """Run a script without the compiling or the path search that it got stuck in. Return None if that is no help."""
+    phases = stuck.record.phases
+    slowest = max(phases, key=phases.__getitem__, default="")
+    shortcut = {"compile": "without jit", "lower": "without jit", "path search": "with greedy paths"}.get(slowest)
+    if stuck.record.ending != "deadline" or shortcut is None:
+        return None
+    seconds = runner.budget.seconds * SHORTCUT_FRACTION
+    settings: dict[str, Any] = {"observe": True, "time_limit": seconds / 8, "shortcut": shortcut, "lenient": True}
+    try:
+        trial = run_capped(runner, Job(original, seconds, settings))
+    except BudgetSpent:
+        return None
+    return trial if trial.finished else None
 
 
 def observe(runner: Runner, original: Candidate, deadline_share: float | None = None) -> Trial:
@@ -88,10 +114,10 @@ def observe(runner: Runner, original: Candidate, deadline_share: float | None = 
         max(runner.budget.seconds * (deadline_share or DEADLINE_FRACTION), 15.0), runner.budget.remaining - 0.5
     )
     try:
-        (trial,) = runner.run(Job(original, seconds, settings))
+        trial = run_capped(runner, Job(original, seconds, settings))
         seconds = min(seconds, runner.budget.remaining - 0.5)
         # Only a full run tells the script's own fault from one that the cut caused.
-        if trial.record.ending == "failed" and trial.record.cut and _whole_seconds(trial.record) < seconds:
+        if trial.record.ending == "failed" and trial.record.cut and trial.record.whole_seconds < seconds:
             (trial,) = runner.run(Job(original, seconds, {"observe": True}))
     except BudgetSpent:
         raise ScriptError("The script could not be started within the budget. Raise --budget.") from None
@@ -142,8 +168,14 @@ def hot_calls(record: Record) -> int:
     longest = max((facts.seconds for facts in loops), default=0.0)
     # Of nested loops that take about the same time, the innermost makes the most iterations.
     hot = [facts for facts in loops if facts.seconds > longest / 2]
-    iterations = [x.entries * x.cap.total if x.cap and x.cap.total else x.iterations for x in hot]
-    return max([1, *iterations])
+    return max([1, *(round(_whole_iterations(x, loops)) for x in hot)])
+
+
+def _whole_iterations(loop: LoopFacts, loops: list[LoopFacts]) -> float:
+    """Count a loop's iterations in a full run, also those that the caps on the loops around it left out."""
+    own = loop.entries * loop.cap.total if loop.cap and loop.cap.total else loop.iterations
+    outer = [x for x in loops if x.site in loop.inside and x.cap and x.cap.total]
+    return own * math.prod(x.entries * ((x.cap and x.cap.total) or 0) / max(1, x.iterations) for x in outer)
 
 
 def _hot_lines(record: Record) -> list[HotLine]:
@@ -178,7 +210,7 @@ def _hot_function(call: CallFacts) -> HotFunction:
 def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
     record, circuits = trial.record, trial.record.circuits
     staging = sum(record.phases.get(phase, 0.0) for phase in STAGING_PHASES) + record.skipped_staging
-    executing = _whole_seconds(record) - staging - record.phases.get("import", 0.0)
+    executing = record.whole_seconds - staging - record.phases.get("import", 0.0)
     too_large = trial.peak_bytes > (max_memory or MEMORY_FRACTION * psutil.virtual_memory().total)
     bottleneck: Bottleneck = "staging" if staging > executing else "execution"
     calls = sorted((call for call in record.calls if call.direct_calls), key=lambda call: -call.seconds)
@@ -186,7 +218,7 @@ def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
         bottleneck="memory" if too_large or record.ending == "memory" else bottleneck,
         finished=trial.finished,
         seconds=record.seconds or trial.seconds,
-        projected_seconds=_whole_seconds(record) if record.cut and not record.open_ended else None,
+        projected_seconds=record.whole_seconds if record.skipped_seconds and not record.open_ended else None,
         peak_bytes=trial.peak_bytes,
         phases=record.phases,
         lines=_hot_lines(record),
@@ -200,4 +232,5 @@ def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
         dtype=circuits.dtype,
         devices=record.devices,
         size=record.size,
+        time_by_part=record.time_by_part,
     )

@@ -24,6 +24,8 @@ from .trial import Job, Trial
 POLL_SECONDS = 0.03
 # Trials run side by side only while this many of their peaks fit into the free memory, each.
 MEMORY_MARGIN = 3
+# A script's own path search may take this fraction of the budget in each trial.
+PATH_SEARCH_FRACTION = 1 / 40
 
 
 def _first_isolation() -> Isolation:
@@ -72,7 +74,8 @@ class Executor:
                             retried.add(index)
                             waiting.append((index, child.job))
                             continue
-                        if trial.record.ending == "deadline" and child.plan.deadline < child.job.seconds:
+                        is_late = trial.record.ending == "deadline" and not trial.record.waits_for_compiled_loop
+                        if is_late and child.plan.deadline < child.job.seconds:
                             raise BudgetSpent
                         yield index, trial
         finally:
@@ -112,6 +115,7 @@ class Executor:
             as_module=self.as_module,
             allow_network=self.allow_network and not self.untrusted,
             mirror=(str(mirror.root), str(mirror.folder), str(mirror.cwd)) if mirror else None,
+            longest_path_search=PATH_SEARCH_FRACTION * self.budget.seconds,
             **job.settings,
         )
         variables = trial_variables(folder, self.variables, self.untrusted) | cache_settings(plan.cache)

@@ -6,9 +6,9 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from ..harness.protocol import STAGING_PHASES, Cap
+from ..harness.protocol import STAGING_PHASES, Cap, Record
 from ..project.candidate import Candidate
 from ..running.runner import Runner
 from ..running.trial import Job, Trial
@@ -16,14 +16,17 @@ from .statistics import MEMORY_SCATTER, TIME_SCATTER, Ratio, ratio
 
 Objective = Literal["total", "staging", "steady", "memory"]
 
+PHASES_BEFORE_STEADY = ("set-up", "first execution")
 MOST_PAIRS = 5
 # After so many pairs, an estimate below this could not be proven by the pairs that remain.
 HOPELESS = {1: 1.03, 2: 1.10, 3: 1.13, 4: 1.15}
 # Added to a phase's time, so that two phases of next to nothing have a ratio near 1.
 NEGLIGIBLE_SECONDS = 0.05
-# A run that takes this fraction of the budget is not timed again, which would leave too little for verifying.
+# The profile of a job that takes this fraction of the budget serves as its timing, unless observing has slowed it.
 LONG_RUN_FRACTION = 0.1
 UNSLOWED_FRACTION = 0.85
+# Observing adds some tens of microseconds to a call, which is nothing beside this.
+UNSLOWED_CALL_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,9 @@ class Timing:
     foreign_load: float = 0.0  # the fraction of the cores that other processes used; a cluster reserves its cores
     open_ended: bool = False  # a capped loop can end early, so these times are only those of its first iterations
     open_pace: float = 0.0  # the seconds that each further iteration of that loop would add
+    skipped: float = 0.0  # the seconds of `total` that are projected
+    unfinished: bool = False  # it was stopped before it got going, so `total` is only a lower bound
+    path_search_cut: bool = False  # its steady state was timed with the best path of a shortened search
 
     @classmethod
     def of(cls, trial: Trial) -> "Timing":
@@ -49,22 +55,34 @@ class Timing:
         total = trial.seconds + record.skipped_seconds
         staging += record.skipped_staging
         load = 0.0 if trial.node else trial.foreign_load
-        imports, open_end = record.phases["import"], (record.open_ended, record.open_pace)
-        return cls(total, staging, steady, trial.peak_bytes, record.cut, imports, trial.node, load, *open_end)
+        return cls(
+            *(total, staging, steady, trial.peak_bytes),
+            projected=record.cut or record.path_search_cut,
+            imports=record.phases["import"],
+            node=trial.node,
+            foreign_load=load,
+            open_ended=record.open_ended,
+            open_pace=record.open_pace,
+            skipped=record.skipped_seconds,
+            unfinished=not trial.finished,
+            path_search_cut=record.path_search_cut,
+        )
 
     def extended(self, iterations: int, to_the_end: bool) -> "Timing":
         """Add further iterations of a loop that can end early, which a longer run has shown to happen."""
         if not (iterations and self.open_ended):
             return self
         more = iterations * self.open_pace
-        return dataclasses.replace(self, total=self.total + more, steady=self.steady + more, open_ended=not to_the_end)
+        longer = {name: getattr(self, name) + more for name in ("total", "steady", "skipped")}
+        return dataclasses.replace(self, **longer, open_ended=not to_the_end)
 
     @classmethod
     def typical(cls, timings: list["Timing"]) -> "Timing":
-        names = ("total", "staging", "steady", "memory", "imports", "foreign_load", "open_pace")
+        names = ("total", "staging", "steady", "memory", "imports", "foreign_load", "open_pace", "skipped")
         medians = {name: statistics.median(getattr(x, name) for x in timings) for name in names}
-        projected, open_ended = any(x.projected for x in timings), any(x.open_ended for x in timings)
-        return cls(**medians, projected=projected, node=timings[-1].node, open_ended=open_ended)
+        flags = ("projected", "open_ended", "unfinished", "path_search_cut")
+        either: dict[str, Any] = {name: any(getattr(x, name) for x in timings) for name in flags}
+        return dataclasses.replace(timings[-1], **medians, **either)
 
 
 def on_one_node(before: list[Timing], after: list[Timing]) -> tuple[list[Timing], list[Timing]]:
@@ -113,8 +131,13 @@ class Measurement:
     break_even_calls: int | None  # where staging and steady state disagree
 
     @property
+    def speedup(self) -> float | None:
+        """The gain of the whole run. Against a run that never got going it is a lower bound, unless that is no gain."""
+        return None if self.before.unfinished and not self.total.is_gain else self.total.estimate
+
+    @property
     def is_hopeless(self) -> bool:
-        pairs = min(self.runs)
+        pairs = MOST_PAIRS if self.before.unfinished else min(self.runs)
         return not self.gain.is_gain and (pairs >= MOST_PAIRS or self.gain.estimate < HOPELESS[pairs])
 
     @classmethod
@@ -127,8 +150,11 @@ class Measurement:
         # A loss within the noise is no trade-off.
         disagree = once * per_call > 0 and (staging.is_loss or steady.is_loss)
         break_even = math.ceil(once / per_call) if disagree else None
-        runs = (len(before), len(after))
-        return cls(old, new, runs, goal.ratio(before, after), total, staging, steady, memory, break_even)
+        runs, gain = (len(before), len(after)), goal.ratio(before, after)
+        if old.unfinished:  # all that can be compared is the time until the first iterations are done
+            gain = Goal().ratio(before, [dataclasses.replace(x, total=x.total - x.skipped) for x in after])
+            runs, break_even = (1, len(after)), None
+        return cls(old, new, runs, gain, total, staging, steady, memory, break_even)
 
 
 def _is_settled(measurement: Measurement) -> bool:
@@ -161,6 +187,24 @@ class Unfinished(Exception):
         self.trial = trial
 
 
+def _is_unslowed(record: Record) -> bool:
+    """Tell whether nearly all of a full run goes to work outside Python, which observing does not slow."""
+    phases = defaultdict(float, record.phases)
+    staging = sum(phases[phase] for phase in STAGING_PHASES) + 1e-9
+    running = record.seconds - staging - phases["import"] + 1e-9
+    jitted = [(x.seconds - x.staging_seconds, x.direct_calls) for x in record.calls if x.jitted and x.direct_calls]
+    in_long_calls = sum(seconds for seconds, calls in jitted if seconds > calls * UNSLOWED_CALL_SECONDS)
+    slowed = phases["trace"] * (1 + record.skipped_staging / staging)
+    slowed += max(0.0, running - in_long_calls) * (1 + (record.skipped_seconds - record.skipped_staging) / running)
+    return slowed < (1 - UNSLOWED_FRACTION) * record.whole_seconds
+
+
+def _timing_of_profile(observed: Trial) -> Timing:
+    """A profile books set-up and first calls apart, and a timed run counts both as steady state."""
+    timing, phases = Timing.of(dataclasses.replace(observed, seconds=observed.record.seconds)), observed.record.phases
+    return dataclasses.replace(timing, steady=timing.steady + sum(phases.get(x, 0) for x in PHASES_BEFORE_STEADY))
+
+
 class Stopwatch:
     """Times candidates alone on the machine, and pools each one's timings."""
 
@@ -185,6 +229,8 @@ class Stopwatch:
         max_memory: int | None = None,
         cache: str | None = None,
     ) -> Timing:
+        if stuck := [timing for timing in self.pool(candidate) if timing.unfinished]:
+            return stuck[0]
         job = Job(candidate, seconds or self.seconds, {"caps": self.caps_for(candidate), "cache": cache}, max_memory)
         (trial,) = self.runner.run(job)
         if not trial.finished:
@@ -193,18 +239,13 @@ class Stopwatch:
         return Timing.of(trial).extended(*self.extension)
 
     def adopt(self, candidate: Candidate, observed: Trial) -> None:
-        """Count a long profile as a timed run if nearly all of it went to work that observing does not slow."""
+        """Count a profile as a timed run if it got stuck, or if it is long and observing has hardly slowed it."""
         record = observed.record
-        unslowed = sum(record.phases.get(phase, 0.0) for phase in ("import", "path search", "lower", "compile"))
-        is_long = record.seconds > LONG_RUN_FRACTION * self.runner.budget.seconds
-        if (
-            observed.finished
-            and is_long
-            and not record.pooled
-            and unslowed > UNSLOWED_FRACTION * (record.seconds + record.skipped_seconds)
-        ):
-            self.pool(candidate).append(Timing.of(dataclasses.replace(observed, seconds=record.seconds)))
-            self.walls[candidate] = record.seconds
+        is_long = record.whole_seconds > LONG_RUN_FRACTION * self.runner.budget.seconds
+        is_stuck = record.ending == "deadline" and bool(record.phases)
+        if is_stuck or (observed.finished and is_long and not record.pooled and _is_unslowed(record)):
+            self.pool(candidate).append(_timing_of_profile(observed))
+            self.walls[candidate] = 0.0 if is_stuck else record.seconds
 
     def pool(self, candidate: Candidate) -> list[Timing]:
         return self.timings[candidate]

@@ -1,6 +1,8 @@
 """Runs the original for comparison: exactly, with perturbed gates, and with the other clock. No run is made twice."""
 
 import dataclasses
+import functools
+import tempfile
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +67,11 @@ class References:
         self.widen = widen
         self.trials: dict[tuple[Candidate, str], Trial] = {}
 
+    @functools.cached_property
+    def _compiled_programs(self) -> str:
+        """A folder for JAX's compilation cache, so that these runs of the original compile each program once."""
+        return tempfile.mkdtemp(dir=self.runner.scratch)
+
     def loops_of(self, candidate: Candidate) -> LoopPairs:
         return LoopPairs(self.original, self.first.record, candidate)
 
@@ -78,13 +85,17 @@ class References:
             "caps": self.caps_for(candidate),
             "replays": self.first.record.requests,
             "replay_inputs": str(self.first.folder / INPUTS_FILE),
+            "shortcut": self.first.record.shortcut if candidate == self.original else "",
         }
         return Job(candidate, TIMEOUT_FACTOR * self.first.seconds + TIMEOUT_SECONDS, common | settings)
 
     def double(self, candidate: Candidate, **settings: Any) -> Job:
         """Describe such a run in double precision."""
         flags = for_untimed_runs(self.first.record) if candidate == self.original else []
-        return self.job(candidate, double=self.widen, lenient=True, xla_flags=flags, **settings)
+        # A candidate that is not trusted must find nothing of the original's, and a cluster's nodes share no folder.
+        is_shared = candidate == self.original and not (self.runner.cluster or self.runner.executor.untrusted)
+        cache = self._compiled_programs if is_shared and self.runner.cache is None else None
+        return self.job(candidate, double=self.widen, lenient=True, xla_flags=flags, cache=cache, **settings)
 
     def run(self, references: list[Job], *others: Job) -> list[Trial]:
         """Return a trial for each job. The references that have not run yet do so beside the others."""

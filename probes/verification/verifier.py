@@ -23,6 +23,8 @@ LARGEST_ERROR = 1e-2
 AMPLIFIED_ABOVE = 1e-8
 # The fraction of the budget that each script may run for beyond its caps.
 LATE_FRACTION = 0.1
+# A candidate that cannot get to its end in that time gets half of it, or these seconds if they are more.
+LATE_SECONDS = 15.0
 
 
 class Verifier:
@@ -111,6 +113,8 @@ class Verifier:
             is_invented = rough.sides.padded or capped.differ
             faults = [x.fault for x in rough.channels if x.fault and not (x.after_cut and is_invented)]
             refuse_if("different", *(f"in the script's own precision, {fault}" for fault in faults))
+        if shortcut := self.first.record.shortcut:
+            caveats.append(f"The original's results come from a run {shortcut}")
         iterations = max((cap.iterations for cap in self.caps_for(self.original)), default=None)
         coverage = Coverage("first iterations" if iterations else "whole run", list(self.runner.args), iterations)
         compared, caveat = (summaries(functions), summaries(outputs.channels)), ". ".join(filter(None, caveats))
@@ -207,6 +211,8 @@ class Verifier:
                 return dataclasses.replace(verification, outputs=outputs, capped=False, caveat=caveat, coverage=whole)
             if is_padded and (compared := short.as_capped()):
                 compared.require_agreement("with fewer iterations, ")
+            if not own.record.open_ended and own.record.whole_seconds > 2 * seconds:
+                seconds = max(seconds / 2, min(seconds, LATE_SECONDS))
             if checks := check_late_calls(self.references, candidate, own, seconds):
                 extent: Extent = "spot checks" if checks.to_the_end else "first iterations"
                 counts = checks.function, len(checks.calls), checks.calls[-1], checks.further_iterations
@@ -229,8 +235,7 @@ class Verifier:
 
     def _in_full(self, candidate: Candidate, seconds: float) -> Outputs | None:
         """Run both scripts to their end, if the original is known to get there in time."""
-        record = self.first.record
-        if record.open_ended or record.seconds + record.skipped_seconds > seconds:
+        if self.first.record.open_ended or self.first.record.whole_seconds > seconds:
             return None
         jobs = (self.references.double(script, caps=[], replays=[]) for script in (self.original, candidate))
         ours, theirs = (dataclasses.replace(job, seconds=2 * seconds) for job in jobs)

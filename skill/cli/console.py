@@ -1,6 +1,7 @@
 """Live progress, and summaries that fit one screen."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -14,6 +15,7 @@ from ..output import formatting, xla_findings
 from ..results import Comparison, Optimization, ProfileResult
 
 MOST_CHANGES = 8
+SILENT_SECONDS = 12.0  # the longest time between two lines of progress
 
 
 def _console(stderr: bool = False) -> Console:
@@ -24,9 +26,26 @@ def _console(stderr: bool = False) -> Console:
 def progress() -> Iterator[Callable[[str], None]]:
     console, started = _console(stderr=True), time.monotonic()
     columns = (SpinnerColumn(), TimeElapsedColumn())
+    last, step, is_done = started, "Starting", threading.Event()
+
+    def say(message: str) -> None:
+        nonlocal last, step
+        last = time.monotonic()
+        step = step if message.startswith(" ") else message.partition(":")[0]
+        console.print(f"{last - started:4.0f} s  {message}")
+
+    def repeat() -> None:
+        while not is_done.wait(last + SILENT_SECONDS - time.monotonic()):
+            if time.monotonic() - last >= SILENT_SECONDS:
+                say(f"  still {step[0].lower()}{step[1:]}")
+
+    threading.Thread(target=repeat, daemon=True).start()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as spinner:
         spinner.add_task("")
-        yield lambda message: console.print(f"{time.monotonic() - started:4.0f} s  {message}")
+        try:
+            yield say
+        finally:
+            is_done.set()
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
@@ -79,6 +98,8 @@ def show_profile(result: ProfileResult) -> None:
         (f"{x.file}:{x.line}", x.function, formatting.duration(x.seconds), next(iter(x.phases))) for x in profile.lines
     ]
     console.print(_table(("Line", "In", "Time", "Mostly"), lines))
+    if profile.time_by_part:
+        console.print(f"Inside the slowest jitted function: {formatting.time_by_part(profile.time_by_part)}.")
     for call in profile.functions:
         if call.recompilations:
             console.print(f"{call.name} was compiled again {call.recompilations} times: {'; '.join(call.causes)}.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...probes.errors import BudgetSpent
-from ...probes.profiling.profile import TIME_LIMIT_FRACTION
+from ...probes.profiling.profile import TIME_LIMIT_FRACTION, run_capped
 from ...probes.project.candidate import Candidate
 from ...probes.running.runner import Runner
 from ...probes.running.trial import Job, Trial
@@ -18,7 +18,7 @@ from ..results import SizeCheck
 from ..search.judge import Judge
 from ..versions import Version
 from .size_ladder import Size, ladders
-from .size_parameters import dimensions_of
+from .size_parameters import dependent_literals, dimensions_of
 
 # An original that needs more of the budget than this leaves too little for its own verification.
 SCALABLE_DEADLINE_FRACTION = 0.25
@@ -32,7 +32,7 @@ RESERVED_FRACTION = 0.2
 CAPTURE_FRACTION = 0.3
 # Of a contraction at a lower size, whose largest tensor then takes 1 GB in double precision.
 WIDEST = 26
-MOST_LADDERS = 3
+MOST_LADDERS = 4
 MOST_RUNS = 4
 
 
@@ -62,14 +62,16 @@ class Smaller:
 class Downscaling:
     def __init__(self, runner: Runner, original: Candidate, say: Callable[[str], None]) -> None:
         self.runner, self.budget, self.original, self.say = runner, runner.budget, original, say
-        self.ladders = ladders(dimensions_of(Program(original), runner.args))[:MOST_LADDERS]
+        dimensions = dimensions_of(program := Program(original), runner.args)
+        self.ladders = ladders(dimensions, dependent_literals(program, dimensions))[:MOST_LADDERS]
+        self.failures: list[str] = []  # a sentence for each size at which the original does not run
         self.smaller: list[Smaller] = []  # the sizes at which the original runs cleanly, rising
         self.checks: list[SizeCheck] = []
         self.real_runs: dict[Candidate, Version] = {}
 
     def _observe(self, runner: Runner, candidate: Candidate, seconds: float, max_memory: int | None = None) -> Trial:
         settings = {"observe": True, "time_limit": self.budget.seconds * TIME_LIMIT_FRACTION / 2}
-        return runner.run(Job(candidate, seconds, settings, max_memory))[0]
+        return run_capped(runner, Job(candidate, seconds, settings, max_memory))
 
     def _try(self, size: Size) -> bool:
         self.say(f"Profiling at {size}")
@@ -77,6 +79,9 @@ class Downscaling:
         trial = self._observe(runner, script, max(30.0, 3 * RUN_FRACTION * self.budget.seconds))
         if trial.finished:
             self.smaller.append(Smaller(size, Version(script, trial, Verification("equal")), runner))
+        else:
+            what = "was still" if trial.record.ending == "deadline" else "stopped:"
+            self.failures.append(f"At {size}, the script {what} {trial.record.message.splitlines()[0].rstrip('.')}.")
         return trial.finished
 
     def shrink(self) -> Smaller | None:

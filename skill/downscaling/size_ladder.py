@@ -20,12 +20,16 @@ class Size:
     values: tuple[tuple[Dimension, int], ...]
 
     def __str__(self) -> str:
-        return ", ".join(f"{dimension.name} = {value}" for dimension, value in self.values)
+        return ", ".join(f"{dimension.name} = {value}" for dimension, value in self._own)
+
+    @property
+    def _own(self) -> list[tuple[Dimension, int]]:
+        return [(dimension, value) for dimension, value in self.values if not dimension.leader]
 
     @property
     def work(self) -> float:
         """The logarithm of its work. Qubits count as for a full state, which is the most that they can cost."""
-        return sum(value * math.log(2) if x.is_qubits else math.log(value) for x, value in self.values)
+        return sum(value * math.log(2) if x.is_qubits else math.log(value) for x, value in self._own)
 
     @property
     def real(self) -> "Size":
@@ -59,15 +63,18 @@ class Size:
 def _lowered(dimension: Dimension, level: float) -> int:
     """Interpolate from the least value at level 0 to the real one at 1. A qubit count keeps its parity."""
     real = dimension.value
+    if leader := dimension.leader:
+        return real + _lowered(leader, level) - leader.value
     if dimension.is_qubits:
         return real - 2 * math.floor((real - FEWEST_QUBITS) * (1 - level) / 2)
     return round(LEAST_COUNT * math.pow(real / LEAST_COUNT, level))
 
 
-def ladders(dimensions: Sequence[Dimension]) -> list[list[Size]]:
-    """Return lists of rising sizes. The first lowers every dimension; the others fewer, in case that breaks it."""
+def ladders(dimensions: Sequence[Dimension], dependents: Sequence[Dimension] = ()) -> list[list[Size]]:
+    """Return lists of rising sizes. The first lowers every dimension; the others differ, in case that breaks it."""
     lowerable = [x for x in dimensions if x.value > (FEWEST_QUBITS + 1 if x.is_qubits else LEAST_COUNT)]
-    choices = [lowerable, [x for x in lowerable if not x.is_qubits], *([x] for x in lowerable)]
+    with_dependents = [*lowerable, *(x for x in dependents if x.leader in lowerable)]
+    choices = [lowerable, with_dependents, [x for x in lowerable if not x.is_qubits], *([x] for x in lowerable)]
     found = []
     for chosen in filter(None, dict.fromkeys(map(tuple, choices))):
         sizes = (Size(tuple((x, _lowered(x, run / SIZES)) for x in chosen)) for run in range(SIZES))

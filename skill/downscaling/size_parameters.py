@@ -20,6 +20,7 @@ class Dimension:
     value: int
     is_qubits: bool  # otherwise the cost is about proportional to it
     place: Edit | int  # the literal's span, or the position among the script's arguments
+    leader: "Dimension | None" = None  # of a literal that seems to follow from another size, as 19 does from 20
 
 
 def _is_circuit(node: ast.AST) -> bool:
@@ -38,6 +39,8 @@ class _Tracer:
             yield Dimension(
                 name or f"the number at line {value.lineno}", value.value, is_qubits, source.replacing(value, "")
             )
+        for item in value.elts if isinstance(value, ast.List | ast.Tuple) and is_qubits else []:
+            yield from self.origins(item, name, is_qubits)
         for node in walk(value, ast.expr):
             if isinstance(node, ast.Subscript) and self.program.qualified(node.value) == "sys.argv":
                 index = getattr(node.slice, "value", None)
@@ -73,6 +76,8 @@ class _Tracer:
         parent = parents[binding]
         if isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value:
             yield parent.value
+        elif isinstance(parent, ast.For | ast.comprehension) and not is_call_of(parent.iter, "range"):
+            yield parent.iter
         elif isinstance(parent, ast.Tuple) and isinstance(assign := parents[parent], ast.Assign):
             values = getattr(assign.value, "elts", [])
             yield values[parent.elts.index(binding)] if len(values) == len(parent.elts) else assign.value  # type: ignore[arg-type]
@@ -117,3 +122,14 @@ def dimensions_of(program: Program, args: Sequence[str]) -> list[Dimension]:
     found = [x for width in widths for x in tracer.origins(width, "", is_qubits=True)]
     found += [x for count in tracer.counts() for x in tracer.origins(count, "", is_qubits=False)]
     return list({dimension.place: dimension for dimension in reversed(found)}.values())[::-1]
+
+
+def dependent_literals(program: Program, dimensions: Sequence[Dimension]) -> list[Dimension]:
+    """Find the literals that spell out a number of qubits again, or one less, as in `range(19)` beside `n = 20`."""
+    places, found = {dimension.place for dimension in dimensions}, []
+    for literal in program.own(ast.Constant):
+        leaders = (x for x in dimensions if x.is_qubits and literal.value in (x.value, x.value - 1))
+        leader, place = next(leaders, None), program.source.replacing(literal, "")
+        if leader and type(literal.value) is int and place not in places:
+            found.append(Dimension(leader.name, literal.value, False, place, leader))
+    return found

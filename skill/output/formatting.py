@@ -31,6 +31,9 @@ def size(count: float) -> str:
 def rows(measured: Measurement) -> list[tuple[str, str, str, str]]:
     """Tabulate each figure's name, its values before and after, and their ratio."""
     before, after = measured.before, measured.after
+    if before.unfinished:
+        gain = f"over {measured.speedup:.2f}x" if measured.speedup else "unknown"
+        return [("Whole run", f"over {duration(before.total)}", duration(after.total), gain)]
     whole = "First iterations" if before.open_ended else "Whole run"
     return [
         (whole, duration(before.total), duration(after.total), str(measured.total)),
@@ -71,6 +74,11 @@ def check_rows(verified: Verification) -> list[tuple[str, int, str, int]]:
 def cautions(result: Comparison) -> list[str]:
     """Return the sentences that qualify the headline."""
     loosely = [*result.verification.approximations, result.verification.caveat] if result.verification else []
+    if result.measurement and result.measurement.before.path_search_cut:
+        loosely.append(
+            "The original's path search was stopped early, and its time projected. "
+            "The full search might find a path with a faster steady state"
+        )
     loosely.append(disturbance(result.measurement))
     return list(filter(None, [result.reason, *(f"{sentence}." for sentence in loosely if sentence)]))
 
@@ -93,6 +101,10 @@ def method(result: Optimization) -> str:
         "Staging is path search, tracing, lowering and compiling. The whole run includes imports. "
         f"The figures come from cold runs, {before} of the original and {after} of {version}."
     )
+
+
+def time_by_part(fractions: dict[str, float]) -> str:
+    return ", ".join(f"{part} {fraction:.0%}" for part, fraction in fractions.items())
 
 
 def credit(hypothesis: Hypothesis) -> str:
@@ -134,12 +146,19 @@ def _outcome(result: Comparison) -> str:
         return "No change was measurably better, so the script stays as it is."
     if measured is None:
         return "The results are the same."
+    if measured.before.unfinished:
+        gain = f"At least {measured.speedup:.1f}x faster" if measured.speedup else "It now gets going"
+        projected = " (projected)" if measured.after.projected else ""
+        return (
+            f"{gain}, with the same results. The original was still staging after {duration(measured.before.total)}, "
+            f"and the new script takes {duration(measured.after.total)}{projected}."
+        )
     times = f"{duration(measured.before.total)} to {duration(measured.after.total)}"
     times += f" at {result.sizes[1].setting}" if isinstance(result, Optimization) and result.sizes else ""
     if measured.before.open_ended:
         times += f" for the first iterations of a loop that can end early, each {measured.steady.estimate:.1f}x as fast"
     elif measured.before.projected or measured.after.projected:
-        times += ", projected from shortened loops"
+        times += ", projected from shortened runs"
     is_exact = not (result.verification and result.verification.approximations)
     results = "the same results" if is_exact else "results that differ only as you allowed"
     if result.faster:

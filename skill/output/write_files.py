@@ -33,7 +33,9 @@ def _finished(content: bytes, changes: Sequence[tuple[RankedProposal, Measuremen
     text = source.text
     for lead, measured in changes:
         ratios = f"staging {measured.staging.estimate:.1f}x, steady state {measured.steady.estimate:.1f}x"
-        if lead.together:
+        if measured.before.unfinished:
+            ratios = "without it, the script did not get past staging"
+        elif lead.together:
             ratios += ", together with the other changes"
         elif lead.rule.saves_set_up:
             ratios = f"{saved_seconds(measured):.1f} s of set-up"

@@ -36,7 +36,7 @@ class Judge:
         self.verifier = Verifier(runner, original.candidate, original.trial)
         self.longest = TIMEOUT_FACTOR * original.trial.seconds + TIMEOUT_SECONDS
         self.stopwatch = Stopwatch(runner, self.verifier.caps_for, self.longest)
-        self.stopwatch.adopt(original.candidate, original.trial)
+        self.stopwatch.adopt(original.candidate, original.stuck or original.trial)
         self.trees = TreeAttacher(max_memory, goal.calls / goal.script_calls if goal.calls else 1.0)
 
     def with_trees(self, candidate: Candidate) -> Candidate:
@@ -103,7 +103,8 @@ class Judge:
 
     def limit(self, best: Version) -> float:
         """Return the seconds after which a candidate is stopped. A long run is a loss only by the whole time."""
-        plain = self.goal_for(best).objective == "total" and not self.goal.calls and not best.trial.record.cut
+        is_whole = not (best.trial.record.cut or best.trial.record.path_search_cut or best.stuck)
+        plain = self.goal_for(best).objective == "total" and not self.goal.calls and is_whole
         return LOST_AFTER * best.trial.seconds if plain else self.longest
 
     def _reverted(self, measurement: Measurement) -> Decision:

@@ -5,6 +5,7 @@ from typing import get_args
 
 from ...probes.approximations import Approximation
 from ...probes.errors import BudgetSpent
+from ..results import Attempt
 from .stages.ablation import measure_alone
 from .stages.compiler_payoff import check_payoff
 from .stages.final_timing import confirm
@@ -12,6 +13,9 @@ from .stages.long_run import check_long_run, seconds_needed
 from .stages.saved_winners import replay_winners
 from .stages.small_changes import try_small_changes
 from .state import Search
+
+# A change that will be withheld is measured only on a script that runs to its end within these seconds.
+WITHHELD_RUN_SECONDS = 8.0
 
 # Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
 Proposer = Callable[[Search], None]
@@ -52,5 +56,10 @@ def _approximate(search: Search, allowed: Sequence[Approximation]) -> None:
     rules = [rule for rule in search.rules if rule.name in won or not search.is_repeat]
     for kind in get_args(Approximation):
         scheduler = search.scheduler_of([rule for rule in rules if rule.approximation == kind])
-        if ranked := scheduler.next(search.best):
+        if not (ranked := scheduler.next(search.best)):
+            continue
+        if kind in allowed or (search.best.trial.seconds < WITHHELD_RUN_SECONDS and not search.best.trial.record.cut):
             search.attempt(ranked, withhold=kind not in allowed)
+        else:
+            reason = f"not tried, since it changes the results a little. To try it, pass --allow {kind}"
+            search.attempts.append(Attempt(search.hypothesis_of(ranked, search.best.candidate), "withheld", reason))

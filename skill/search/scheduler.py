@@ -1,13 +1,12 @@
 """Chooses the next proposal: of those not yet settled, the one with the largest estimated saving."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from ...probes.project.candidate import Candidate
+from ...probes.running.budget import Budget
 from ...probes.timing.ab_test import Goal, Timing
-from ...rewriters.analysis.imports import modules_to_read
-from ...rewriters.analysis.program import Program
-from ...rewriters.profile_view import Evidence
 from ...rewriters.rule import Obstacle, Rule
 from ...rewriters.source_text import original_line
 from ..results import Hypothesis, Outcome
@@ -24,6 +23,8 @@ SMALL_SCALE = 0.35
 # One that lost on time is tried again once its fraction of what is left has grown this much.
 RETRY_GROWTH = 1.6
 MOST_FOLLOWERS = 2
+# One rule may analyse one version for this fraction of what is left of the budget.
+ANALYSIS_FRACTION = 1 / 40
 
 
 def hypothesis_of(ranked: RankedProposal, parent: Candidate, original: Candidate) -> Hypothesis:
@@ -33,18 +34,19 @@ def hypothesis_of(ranked: RankedProposal, parent: Candidate, original: Candidate
 
 
 def survey(
-    version: Version, rules: Sequence[Rule], goal: Goal
+    version: Version, rules: Sequence[Rule], goal: Goal, budget: Budget | None = None
 ) -> tuple[list[RankedProposal], list[tuple[Rule, Obstacle]]]:
     """Return what the rules propose for a version, most promising first, and where they had to decline."""
-    candidate, record = version.candidate, version.trial.record
-    evidence = Evidence(Program(candidate, modules_to_read(candidate, record)), record)
     proposals, obstacles = [], []
     for rule in rules:
-        for found in rule.propose(evidence):
+        seconds = ANALYSIS_FRACTION * (budget.seconds - budget.elapsed) if budget else math.inf
+        if rule not in version.findings and seconds > 0:
+            version.findings[rule] = list(rule.propose(version.evidence, seconds))
+        for found in version.findings.get(rule, []):
             if isinstance(found, Obstacle):
                 obstacles.append((rule, found))
             else:
-                proposals.append(RankedProposal(rule, found, evidence.fraction_saved(found.saving, goal)))
+                proposals.append(RankedProposal(rule, found, version.evidence.fraction_saved(found.saving, goal)))
     return sorted(proposals, key=_priority), obstacles
 
 
@@ -62,8 +64,11 @@ def bundle(first: RankedProposal, second: RankedProposal) -> RankedProposal | No
 
 
 class Scheduler:
-    def __init__(self, rules: Sequence[Rule], goal_for: Callable[[Version], Goal], tuning: Tuning) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], goal_for: Callable[[Version], Goal], tuning: Tuning, budget: Budget
+    ) -> None:
         self.rules = rules
+        self.budget = budget
         self.goal_for = goal_for
         self.tuning = tuning
         self.scale = 1.0  # of the least saving that is worth a trial
@@ -79,7 +84,9 @@ class Scheduler:
 
     def _permitted(self, version: Version, rules: Sequence[Rule], goal: Goal) -> list[RankedProposal]:
         return [
-            ranked for ranked in survey(version, rules, goal)[0] if not self.tuning.forbidden_by(ranked.steps[0].name)
+            ranked
+            for ranked in survey(version, rules, goal, self.budget)[0]
+            if not self.tuning.forbidden_by(ranked.steps[0].name)
         ]
 
     def find(self, version: Version, step: SpecStep) -> RankedProposal | None:
@@ -101,7 +108,8 @@ class Scheduler:
 
     def for_small_changes(self) -> "Scheduler":
         """Make a scheduler of the changes that save too little for an attempt of their own, or narrowly lost one."""
-        small = Scheduler([rule for rule in self.rules if not rule.least_advantage], self.goal_for, self.tuning)
+        rules = [rule for rule in self.rules if not rule.least_advantage]
+        small = Scheduler(rules, self.goal_for, self.tuning, self.budget)
         small.met, small.scale = list(self.met), SMALL_SCALE
         small.settled = {key: ending for key, ending in self.settled.items() if key not in self.near_misses}
         return small
@@ -114,7 +122,8 @@ class Scheduler:
         least = LEAST_SECONDS / goal.cost(Timing.of(best.trial)) if goal.objective == "total" else 0.0
         least = self.scale * max(LEAST_FRACTION, least)
         worthy = (ranked for ranked in proposals if ranked.fraction >= least or self.preference_for(ranked).is_required)
-        return next(filter(self._is_open, worthy), None)
+        # How fast a stuck script would run is unknown, so nothing is tried on it that trades speed for compile time.
+        return next((x for x in worthy if self._is_open(x) and not (best.stuck and x.rule.may_slow_calls)), None)
 
     def follow(self, ranked: RankedProposal, best: Version, intermediate: Version) -> None:
         """Offer a change that lost alone again, each time with one that applies only after it."""

@@ -76,7 +76,7 @@ class Search:
         self.budget.reserve = 1.2 * again + 2 * walls[version.candidate]
 
     def scheduler_of(self, rules: Sequence[Rule]) -> Scheduler:
-        return Scheduler(rules, self.judge.goal_for, self.tuning)
+        return Scheduler(rules, self.judge.goal_for, self.tuning, self.budget)
 
     def hypothesis_of(self, ranked: RankedProposal, parent: Candidate) -> Hypothesis:
         hypothesis = hypothesis_of(ranked, parent, self.original.candidate)
@@ -144,9 +144,8 @@ class Search:
     def is_beyond_doubt(self, candidate: Candidate) -> bool:
         """Tell whether the gain is large, and the original's timed run was no slower than its profile."""
         before, after = (self.judge.stopwatch.pool(x) for x in (self.original.candidate, candidate))
-        profiled = self.original.trial.record
-        is_typical = all(x.total <= SLOW_RUN * (profiled.seconds + profiled.skipped_seconds) for x in before)
-        return is_typical and self.goal.ratio(before, after).estimate > CLEAR_GAIN
+        is_typical = all(x.total <= SLOW_RUN * self.original.trial.record.whole_seconds for x in before)
+        return bool(self.original.stuck) or (is_typical and self.goal.ratio(before, after).estimate > CLEAR_GAIN)
 
     @property
     def measurement(self) -> Measurement | None:

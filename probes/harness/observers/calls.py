@@ -15,6 +15,7 @@ from ..capture.call_tape import CallTape
 from ..capture.function_replay import FunctionReplay
 from ..protocol import WIDER_DTYPES, CallFacts, JitFacts, Site, TrialPlan
 from ..values import ArgumentWatch, data_in, fingerprint, is_array, is_numeric, kind_of, leaves, map_leaves, shape_of
+from ..xla import time_by_part
 from .gates import Circuits, is_traced
 from .phases import Phases
 from .tensorflow_torch import is_graph_function, is_interface
@@ -74,6 +75,7 @@ class _Watch:
     arguments: ArgumentWatch
     last_callee: Callable[[], Any] = lambda: None
     callers: set[Site] = field(default_factory=set)
+    started: tuple[float, float, int] = (0.0, 0.0, 0)  # the clock, the staging and the gates, at its latest call
 
 
 class Calls:
@@ -150,8 +152,11 @@ class Calls:
             phases.execution = "first execution" if rebuilt and facts.jitted else "steady execution"
         self.stack.append(watch)
         started = time.perf_counter()
+        watch.started = started, staging, gates
+        is_labelled = origin == "tensorcircuit" and not direct
+        run = time_by_part.labelled(callee, time_by_part.label(function)) if is_labelled else callee
         try:
-            result = callee(*args, **kwargs)
+            result = run(*args, **kwargs)
             if direct and facts.jitted:
                 sys.modules["jax"].block_until_ready(result)
         finally:
@@ -259,5 +264,9 @@ class Calls:
 
     def report(self) -> tuple[list[CallFacts], list[JitFacts]]:
         running = [watch.facts for watch in self.stack]
+        for watch in {id(watch): watch for watch in self.stack}.values():  # at a deadline
+            watch.facts.seconds += time.perf_counter() - watch.started[0]
+            watch.facts.staging_seconds += self.phases.staging_seconds - watch.started[1]
+            watch.facts.gates += self.circuits.facts.gates - watch.started[2]
         calls = [watch.facts for watch in self.watches if watch.facts.working or watch.facts in running]
         return calls, [facts for facts, _ in self.jits.values() if facts.builds > 1]

@@ -191,7 +191,7 @@ class Loops:
     def _entered(self, index: int, total: int | None, frame: FrameType) -> Iterator[_Entry]:
         facts, traced = self.facts[index], is_traced()
         if not facts.entries:
-            facts.total = total
+            facts.total, facts.inside = total, [outer.facts.site for outer in self.active]
         facts.entries += 1
         facts.traced |= traced
         facts.staged |= traced and is_staged()
@@ -333,6 +333,12 @@ class Loops:
             per_iteration, uneven = divmod(len(values) - before, entry.iterations)
             if not uneven and entry.total is not None:
                 self._pad(values, before, per_iteration * missing)
+
+    def note_padded_cut(self, skipped_seconds: float) -> None:
+        """Note that a compiled loop was cut."""
+        self.cut = self.has_padded = True
+        self.skipped_seconds += skipped_seconds
+        self.on_cut()
 
     def report(self) -> list[LoopFacts]:
         for entry in self.active:  # still running at the deadline

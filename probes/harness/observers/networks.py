@@ -59,7 +59,10 @@ class Networks:
             is_pseudo = any(args[3:4]) or kwargs.get("debug_level")  # the debug level, at which nothing is contracted
 
             def noting(inputs: Any, output: Any, sizes: dict[str, int]) -> Any:
-                path = algorithm(inputs, output, sizes)
+                is_greedy = self.loops.plan.shortcut == "with greedy paths"
+                path = (importlib.import_module("opt_einsum.paths").greedy if is_greedy else algorithm)(
+                    inputs, output, sizes
+                )
                 if len(inputs) >= FEWEST_TENSORS:
                     width = self._note_path(inputs, output, sizes, path)
                     if not is_pseudo:

@@ -217,6 +217,7 @@ RULE = Rule(
     summary="Use NumPy where compiling takes longer than the work.",
     tradeoff="Each call is slower than a compiled one, so it loses if the script later makes many more.",
     find=find,
+    may_slow_calls=True,
     rewrite=rewrite,
     variants=("script", "jit", "calls"),
 )

@@ -101,6 +101,7 @@ RULE = Rule(
     summary="One XLA flag trades the quality of the compiled code for the time to compile it.",
     tradeoff="The compiled code may run slower. With another version of jaxlib, each start tests the flag.",
     find=find,
+    may_slow_calls=True,
     rewrite=rewrite,
     guards_backend=True,
     is_tuning=True,

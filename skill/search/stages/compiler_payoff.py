@@ -1,9 +1,10 @@
 """Takes back a change that makes the script depend on the runtime, unless it is well ahead of doing without."""
 
 import dataclasses
+import math
 
 from ...results import Alternative
-from ...versions import Change
+from ...versions import Change, Version
 from ..quick_search import Chain, quick_search
 from ..scheduler import Scheduler, hypothesis_of
 from ..state import Search
@@ -12,6 +13,15 @@ from ..state import Search
 LEAST_GAIN = 1.1
 # Runs get short where changes gain much, so an alternative gets the time of this many runs of its first version.
 SEARCH_RUNS = 1.5
+OUT_OF_REACH = 2.0
+
+
+def _is_out_of_reach(search: Search, start: Version, others: Scheduler) -> bool:
+    """Tell whether the other rules would stay far behind, even if each saved all that it hopes to."""
+    hopes = {ranked.rule.name: ranked.fraction for ranked in reversed(others.proposals(start))}
+    left = math.prod(1 - min(1.0, fraction) for fraction in hopes.values())
+    pools = (search.judge.stopwatch.pool(version.candidate) for version in (start, search.best))
+    return left * search.judge.goal.ratio(next(pools), next(pools)).low > OUT_OF_REACH
 
 
 def check_payoff(search: Search) -> None:
@@ -21,9 +31,11 @@ def check_payoff(search: Search) -> None:
     if (change := next((x for x in own if x.ranked.rule.least_advantage), None)) is None:
         return
     rule, start = change.ranked.rule, change.parent
-    search.say(f"Looking for the best version without {rule.name}")
     others = [other for other in search.scheduler.rules if other is not rule]
     quick = search.scheduler_of([other for other in others if not other.is_tuning])
+    if start.stuck or _is_out_of_reach(search, start, quick):
+        return
+    search.say(f"Looking for the best version without {rule.name}")
     chain = quick_search(judge, start, quick, LEAST_GAIN, SEARCH_RUNS * start.trial.seconds)
     candidate = judge.with_trees(chain[-1][1].proposal.candidate) if chain else start.candidate
     if (measured := judge.stopwatch.try_compare(candidate, search.best.candidate, judge.goal)) is None:
