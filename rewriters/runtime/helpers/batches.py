@@ -7,9 +7,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Literal
 
 from ..library_versions import jaxprs_in
 from .integers import IntegerProgram, is_integer
+from .jaxprs import JITS
 from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_tracing, signature_of
 
 # Of all the arrays that one batch writes. A gradient may hold most of them at once.
@@ -18,9 +20,19 @@ MOST_ELEMENTS = 2**29
 Row = tuple[Any, ...]
 
 
-def _elements_written(jaxpr: Any) -> int:
-    own = sum(math.prod(getattr(x.aval, "shape", ())) for equation in jaxpr.eqns for x in equation.outvars)
-    return own + sum(_elements_written(x) for equation in jaxpr.eqns for x in jaxprs_in(equation.params))
+def _elements_written(jaxpr: Any, varying: Iterable[Any]) -> int:
+    """Count what is written for each row: by the operations that depend on the `varying` variables."""
+    varying, total = set(varying), 0
+    for equation in jaxpr.eqns:
+        flags = [not isinstance(x, Literal) and x in varying for x in equation.invars]
+        if not any(flags):
+            continue
+        varying.update(equation.outvars)
+        total += sum(math.prod(getattr(x.aval, "shape", ())) for x in equation.outvars)
+        for inner in jaxprs_in(equation.params):
+            is_jit = equation.primitive.name in JITS
+            total += _elements_written(inner, itertools.compress(inner.invars, flags) if is_jit else inner.invars)
+    return total
 
 
 def _columns(rows: list[Row]) -> Any:
@@ -39,7 +51,7 @@ class _Batcher:
         except NOT_TRACEABLE:
             self.size = 1
         else:
-            self.size = max(1, min(size, MOST_ELEMENTS // max(1, _elements_written(jaxpr))))
+            self.size = max(1, min(size, MOST_ELEMENTS // max(1, _elements_written(jaxpr, jaxpr.invars))))
             self.integers = IntegerProgram(jaxpr, self.positions)
 
     def results(self, batch: list[Row]) -> Any:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from .integers import IntegerProgram, is_integer
-from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_state_vector, signature_of
+from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_staging, is_state_vector, signature_of
 
 # The results of one chunk of steps are held together, and take at most this many numbers.
 MOST_CHUNK_ELEMENTS = 2**22
@@ -147,3 +147,51 @@ def in_chunks(step: Function, carry: Any, carried: Any, rows: Iterable[Any], siz
         carry, results = scan(carry, jax.tree.map(lambda *column: as_array(column), *filled))
         leaves, structure = jax.tree.flatten(results if has_tracers(results) else jax.device_get(results))
         yield from map(structure.unflatten, itertools.islice(zip(*leaves, strict=True), len(chunk)))
+
+
+def _pair_columns(rows: Sequence[Sequence[Any]]) -> tuple[list[Any], list[Any]]:
+    """Return the columns to scan over, and for a column of arrays the table whose rows it numbers."""
+    columns, tables = [], []
+    for column in zip(*rows, strict=True):
+        distinct = {id(item): item for item in column}
+        is_plain = not any(np.ndim(item) or has_tracers(item) for item in distinct.values())
+        if len({signature_of(item) for item in distinct.values()}) > 1:
+            raise TypeError("the items are of different types")
+        places = {key: at for at, key in enumerate(distinct)}
+        columns.append(np.array(column if is_plain else [places[id(item)] for item in column]))
+        tables.append(None if is_plain else jax.numpy.stack(list(distinct.values())))
+    return columns, tables
+
+
+def scan_pairs(iteration: Function, carry: Any, rows: Sequence[Sequence[Any]], *lists: list[Any]) -> Any:
+    """Return the carry after `carry = iteration(carry, *row, *lists)` for each row, compiling one iteration.
+
+    Return None, and leave the lists as they were, if no scan can serve: on another back end, outside jit, for
+    iterations that JAX cannot trace as one, or if an integer would overflow or reach past an array.
+    """
+
+    def step(carry: Any, row: Any) -> Any:
+        appended: list[list[Any]] = [[] for _ in lists]
+        items = (item if table is None else table[item] for item, table in zip(row, tables, strict=True))
+        return iteration(carry, *items, *appended), appended
+
+    if len(rows) < 2 or not backend_is_jax() or not is_staging():
+        return None
+    try:
+        columns, tables = _pair_columns(rows)
+        carry, stacked = _scan(step, carry, columns)
+    except NOT_TRACEABLE:
+        return None
+    leaves, structure = jax.tree.flatten(stacked)
+    for appended in map(structure.unflatten, zip(*map(jax.numpy.unstack, leaves), strict=True)):
+        for values, new in zip(lists, appended, strict=True):
+            values.extend(new)
+    return carry
+
+
+def scan_table(entry: Function, table: list[Any]) -> list[Any] | None:
+    """Return nested lists with `entry(*row)` in the place of each tuple `row`, or None where `scan_pairs` does."""
+    rows, nesting = jax.tree.flatten(table, lambda node: isinstance(node, tuple))
+    results: list[Any] = []
+    scanned = scan_pairs(lambda carry, *row: row[-1].append(entry(*row[:-1])) or carry, (), rows, results)
+    return None if scanned is None else list(nesting.unflatten(results))

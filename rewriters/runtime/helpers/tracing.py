@@ -30,6 +30,11 @@ def is_tracing() -> bool:
         return bool(current != trace_state())
 
 
+def is_staging() -> bool:
+    """Return whether JAX is tracing the caller in order to compile it, which it is not under vmap or grad alone."""
+    return is_tracing() and has_tracers(jax.device_put(np.float32(0)))
+
+
 def is_state_vector(circuit: Any) -> bool:
     """Return whether a circuit of qubits truncates nothing, and can be replaced by its dense state."""
     is_runtimes = type(circuit).__module__.startswith(__name__.partition(".helpers")[0] + ".")

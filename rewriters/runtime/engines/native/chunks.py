@@ -11,9 +11,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Literal
 
-from ...arrays import Array
-from ...library_versions import subjaxprs
+from ...arrays import Array, is_traced
+from ...library_versions import jaxprs_in, subjaxprs
 from .operation import CALL, Operation, Shape, active_among, varying, vectorized
 
 # The states of one chunk. It does not depend on the number of threads, so neither do the results.
@@ -77,6 +78,27 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
         yield from _equations(inner)
 
 
+def _output_bytes(equations: Sequence[Any]) -> list[int]:
+    outputs = [x.aval for equation in equations if equation.primitive is CALL for x in equation.outvars]
+    return [x.size * x.dtype.itemsize for x in outputs]
+
+
+def _has_separate_states(jaxpr: Any, operands: Sequence[Array], state_bytes: int) -> bool:
+    """Return whether each state lacks a traced operand that another depends on, as in the overlap of two inputs.
+
+    Under `vmap`, JAX computes such a state only for the axes that it depends on. A chunk would do so for each member.
+    """
+    needs = {x: frozenset([x]) for x, value in zip(jaxpr.constvars, operands, strict=True) if is_traced(value)}
+    of_states = set()
+    for equation in jaxpr.eqns:
+        own = frozenset().union(*(needs.get(x, ()) for x in equation.invars if not isinstance(x, Literal)))
+        needs |= dict.fromkeys(equation.outvars, own)
+        within = [equation, *(x for inner in jaxprs_in(equation.params) for x in _equations(inner))]
+        if state_bytes in _output_bytes(within):
+            of_states.add(own)
+    return frozenset().union(*of_states) not in of_states
+
+
 def in_chunks(function: Callable[[], Sequence[Array]]) -> Sequence[Array]:
     """Call a traceable function. If it uses the native engine, a later `vmap` of this call runs in chunks."""
     closed = jax.make_jaxpr(function)()
@@ -85,9 +107,11 @@ def in_chunks(function: Callable[[], Sequence[Array]]) -> Sequence[Array]:
     def evaluate(*values: Array) -> list[Array]:
         return list(jax.core.eval_jaxpr(jaxpr, values))
 
-    arrays = [x.aval for equation in equations if equation.primitive is CALL for x in equation.outvars]
+    arrays = _output_bytes(equations)
     is_plain = all(isinstance(x.dtype, np.dtype) and not x.weak_type for x in closed.out_avals)
     if not (arrays and is_plain) or jaxpr.effects or any(x.primitive.name in _OPAQUE for x in equations):
         return evaluate(*operands)
-    state_bytes = max(1, *(x.size * x.dtype.itemsize for x in arrays))
+    state_bytes = max(1, *arrays)
+    if _has_separate_states(jaxpr, operands, state_bytes):
+        return evaluate(*operands)
     return _InChunks(evaluate, [(x.shape, x.dtype) for x in closed.out_avals], state_bytes)(*operands)

@@ -1,0 +1,1 @@
+"""Runs a Python loop over numbers as NumPy operations on whole arrays."""

@@ -1,0 +1,36 @@
+"""Evaluates a jaxpr with some of its equations replaced by Python functions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+
+JITS = ("jit", "pjit")
+
+
+class _Call(core.Primitive):  # type: ignore[misc]
+    multiple_results = True
+
+    def bind(self, *operands: Any, function: Callable[..., Sequence[Any]]) -> Sequence[Any]:
+        return function(*operands)
+
+
+_CALL = _Call("call_python")
+
+
+def calling(equation: Any, function: Callable[..., Sequence[Any]]) -> Any:
+    """Return an equation that calls `function` on its operands when the jaxpr is evaluated."""
+    return equation.replace(primitive=_CALL, params={"function": function})
+
+
+def evaluate_inlined(closed: Any, *arguments: Any) -> list[Any]:
+    """Evaluate a closed jaxpr as if none of the functions that it calls were jitted."""
+
+    def inlined(equation: Any) -> Any:
+        if equation.primitive.name not in JITS:
+            return equation
+        return calling(equation, lambda *operands: evaluate_inlined(equation.params["jaxpr"], *operands))
+
+    jaxpr = closed.jaxpr.replace(eqns=list(map(inlined, closed.jaxpr.eqns)))
+    return list(jax.core.eval_jaxpr(jaxpr, closed.consts, *arguments))
