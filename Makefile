@@ -4,7 +4,7 @@ PYTHON ?= $(or $(PYENV_312),$(shell command -v python3.12),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick test-cluster test-frameworks lint test-sanitized
+.PHONY: demo test test-quick test-oldest test-cluster test-frameworks lint test-sanitized
 
 demo: $(VENV)/installed
 	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170 --html
@@ -17,6 +17,22 @@ QUICK := test_imports.py analysis/test_source.py review/test_review.py probes/te
 	skill/test_search.py skill/test_spec_search.py skill/test_specs.py skill/test_size_ladder.py skill/test_assistant_output.py
 test-quick: $(VENV)/installed
 	$(BIN)/pytest -q $(addprefix tests/,$(QUICK))
+
+# The harness and the runtime on the oldest versions that they support. Choose the Python with PYTHON_310=...
+PYENV_310 := $(lastword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.10*/bin/python))
+PYTHON_310 ?= $(or $(PYENV_310),python3.10)
+OLDEST ?= .venv-oldest
+test-oldest: $(VENV)/installed $(OLDEST)/installed
+	PYTHONPATH=src $(OLDEST)/bin/python -m pytest -q -W ignore::DeprecationWarning tests/oldest/runtime.py
+	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python $(BIN)/pytest -q tests/oldest/main_job.py
+
+$(OLDEST)/installed:
+	@$(PYTHON_310) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 10))' 2>/dev/null || { \
+		echo "test-oldest needs Python 3.10, and $(PYTHON_310) is none. Install it, or name it with PYTHON_310=PATH."; \
+		exit 1; }
+	$(PYTHON_310) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --compile jax==0.6.2 tensorcircuit-ng==1.4.0 'numpy==1.26.*' optax pytest
+	touch $@
 
 # Apart from `make test`, since Ray must start in a network namespace of its own. ONLY=... is pytest's -k.
 ISOLATED := unshare --net --map-root-user --pid --kill-child --mount-proc

@@ -1,22 +1,29 @@
 """Runs tasks in local child processes, which can be ended in the middle of a library's call."""
 
 import contextlib
-import ctypes
 import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from ..probes.running.interpreter import command_for
 from ..probes.running.machine import core_count
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PR_SET_PDEATHSIG = 1
+# The user's Python may lack tc-optimize, and must not see the other packages beside it.
+_WORKER = """\
+import importlib.util, runpy
+sys.modules["tc_optimize"] = importlib.util.module_from_spec(
+    importlib.util.spec_from_file_location("tc_optimize", sys.argv.pop(1))
+)
+runpy.run_module("tc_optimize.contraction.worker", run_name="__main__")
+"""
 # `wait` refuses a time-out of many days.
 _LONGEST_WAIT_SECONDS = 86400
 
@@ -29,31 +36,26 @@ class Spread(Protocol):
         """
 
 
-def _serve(connection: Connection) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            function, task = connection.recv()
-            connection.send(function(task))
-
-
-def _start() -> tuple[Connection, subprocess.Popen[bytes]]:
+def _start(python: str) -> tuple[Connection, subprocess.Popen[bytes]]:
     # Unlike multiprocessing, this does not import the caller's script again, which may have no main guard.
     ours, theirs = Pipe()
     with theirs:
         return ours, subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            command_for(python, _WORKER, str(Path(__file__).parents[1] / "__init__.py"), str(theirs.fileno())),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | ({"PYTHONPATH": os.pathsep.join(sys.path)} if python == sys.executable else {}),
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
 
 
 def locally(
-    function: Callable[[T], R], tasks: Iterator[T], seconds: float, width: int | None = None
+    function: Callable[[T], R],
+    tasks: Iterator[T],
+    seconds: float,
+    width: int | None = None,
+    python: str = sys.executable,
 ) -> Generator[R, None, None]:
     """Spread tasks over `width` processes, by default one for each core."""
     deadline, width = time.monotonic() + seconds, width or core_count()
@@ -69,7 +71,7 @@ def locally(
         while time.monotonic() < deadline:
             while (idle or len(processes) < width) and (task := next(tasks, None)) is not None:
                 if not idle:
-                    connection, processes[connection] = _start()
+                    connection, processes[connection] = _start(python)
                     idle.append(connection)
                 with contextlib.suppress(ConnectionError):  # a dead worker is noticed below
                     idle.pop().send((function, task))
@@ -88,7 +90,3 @@ def locally(
     finally:
         for connection in list(processes):
             end(connection)
-
-
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))

@@ -17,6 +17,7 @@ from .concatenated_modules import Layout
 from .declined import Declined
 from .editing.patch import Patch
 from .profile_view import EstimatedSaving, Evidence
+from .runtime.library_versions import release
 from .source_text import Edit, overlap
 
 
@@ -96,6 +97,7 @@ class Rule:
     guards_backend: bool = False  # its code is right on any back end; otherwise the source must fix JAX
     saves_set_up: bool = False  # it removes repeated preparation, which is reported apart from the steady state
     may_slow_calls: bool = False  # it saves staging at the price of the steady state
+    oldest_tensorcircuit: str = "0"  # that has what the new code calls
     is_tuning: bool = False  # tried only after the changes of representation
     approximation: Approximation | None = None  # what --allow must name, since the results cannot stay identical
     least_advantage: float | None = None  # that it must have over the best version without it
@@ -104,6 +106,10 @@ class Rule:
     @property
     def manual(self) -> str:
         return inspect.getdoc(sys.modules[self.rewrite.__module__]) or ""
+
+    def _check_version(self, version: str) -> None:
+        if version and release(version) < release(self.oldest_tensorcircuit):
+            raise Declined(f"it needs TensorCircuit-NG {self.oldest_tensorcircuit} or later, and this is {version}")
 
     def propose(self, evidence: Evidence, seconds: float = math.inf) -> Iterator[Proposal | Obstacle]:
         """Look at the places on which the profile spent most first, and at further ones as long as there is time."""
@@ -114,6 +120,7 @@ class Rule:
                 return
             try:
                 for proposal in self.rewrite(place, evidence):
+                    self._check_version(evidence.record.tensorcircuit)
                     if self.needs_jax and not self.guards_backend:
                         evidence.check_backend()
                     yield proposal

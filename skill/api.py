@@ -96,7 +96,7 @@ def profile(
     )
     script = options.path_of(script) if module else script
     original = read_script(Path(script))
-    with options.runner() as runner:
+    with options.runner(progress) as runner:
         version = _observed(runner, original, progress, 1.0)
         findings = examine(runner, version, version, None, progress)
     proposals = [ranked for ranked in survey(version, RULES, Goal())[0] if ranked.fraction >= LEAST_FRACTION]
@@ -125,7 +125,7 @@ def compare(
     )
     ours, theirs = (Candidate.read(options.path_of(x)) for x in (original, candidate))
     verification = Verification("unverified", "The budget ended before the verdict. Raise --budget.")
-    with options.runner() as runner:
+    with options.runner(progress) as runner:
         first = _observed(runner, ours, progress).trial
         if not first.finished:
             return Comparison.of(Verification("unverified", why_unfinished(first)), None)
@@ -203,7 +203,7 @@ def optimize(
         from .claude.proposer import Claude
 
         proposer = Claude(settings, progress, is_last=not (allow or isolate))
-    with options.runner() as runner:
+    with options.runner(progress) as runner:
         downscaling = Downscaling(runner, original, progress)
 
         def searched() -> tuple[Version, Search]:

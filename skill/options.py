@@ -1,20 +1,23 @@
 """The options of a command, checked once and then passed on whole. docs/usage.md explains each."""
 
 import contextlib
+import functools
 import math
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 from ..probes.approximations import Approximation
 from ..probes.errors import UsageError
+from ..probes.running.interpreter import Interpreter, of_active_environment
 from ..probes.running.runner import Runner
 from ..probes.timing.ab_test import Objective
 from . import DEFAULT_BUDGET
 from .output.runtime_folder import build_engine
+from .supported_versions import require_supported, warnings_for
 
 StrPath = str | os.PathLike[str]
 
@@ -44,13 +47,21 @@ class Options:
                 raise UsageError(f"{name} must be a number above zero, and is {value}.")
         if self.objective not in get_args(Objective):
             raise UsageError(f"{self.objective!r} is no objective. Choose from {', '.join(get_args(Objective))}.")
+        if self.python is not None and self.ray is not None:
+            raise UsageError("With --ray, each node's own Python runs the trials. Leave out --python.")
         for kind in self.allow:
             if kind not in get_args(Approximation):
                 raise UsageError(f"--allow does not know {kind!r}. Choose from {', '.join(get_args(Approximation))}.")
 
+    @functools.cached_property
+    def _other_python(self) -> str | None:
+        if self.python is not None:
+            return os.fspath(self.python)
+        return of_active_environment() if self.ray is None else None
+
     @property
     def interpreter(self) -> str:
-        return sys.executable if self.python is None else os.fspath(self.python)
+        return self._other_python or sys.executable
 
     def path_of(self, script: StrPath) -> Path:
         """Find a script's file. With `module`, it is named as for `python -m`, and nothing is imported to find it."""
@@ -75,9 +86,15 @@ class Options:
         return len(parts) - 1 if self.path_of(script).stem == parts[-1] else len(parts)
 
     @contextlib.contextmanager
-    def runner(self) -> Iterator[Runner]:
+    def runner(self, say: Callable[[str], None] = lambda _: None) -> Iterator[Runner]:
         """Start the budget's clock, and open the runner for the command's trials."""
-        with Runner.open(self.args, self.budget, self.allow_network, self.ray, self.python) as runner:
+        interpreter = Interpreter.find(self._other_python) if self._other_python else Interpreter.own()
+        require_supported(interpreter)
+        if self._other_python and self.python is None:
+            say(f"Using the active environment's Python, {interpreter.path}")
+        for warning in warnings_for(interpreter.versions):
+            say(f"Warning: {warning}")
+        with Runner.open(self.args, self.budget, self.allow_network, self.ray, interpreter) as runner:
             runner.executor.as_module = self.module
             build_engine(self.interpreter)
             yield runner

@@ -1,4 +1,4 @@
-"""Entry point of a trial: `python -P launch.py PLAN`."""
+"""Entry point of a trial: `python launch.py PLAN`."""
 
 import importlib
 import importlib.util
@@ -9,6 +9,8 @@ from pathlib import Path
 PACKAGE = "_tc_optimize_harness"
 
 if __name__ == "__main__":
+    if not getattr(sys.flags, "safe_path", False):  # as -P does, which Python 3.10 lacks
+        del sys.path[0]
     spec = importlib.util.spec_from_file_location(PACKAGE, Path(__file__).with_name("__init__.py"))
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)

@@ -33,7 +33,7 @@ from .determinism import random_names, seeds
 from .hooks import Hooks
 from .import_hooks import ImportWatcher
 from .instrument import HOOKS, Instrumenter, shortened_arguments
-from .observers import pools
+from .observers import devices, pools
 from .observers.phases import SAMPLE_SECONDS, Phases
 from .protocol import (
     HARNESS_FAILED,
@@ -164,7 +164,7 @@ class TrialProcess:
             self._run_script()
         finally:
             if os.getpid() == self.pid:  # and not a fork that has run to the script's end
-                self._conclude(sys.exception())
+                self._conclude(sys.exc_info()[1])
 
     def _conclude(self, error: BaseException | None) -> None:
         record = self.record
@@ -190,7 +190,7 @@ class TrialProcess:
             if self.plan.observe and record.ending == "finished":
                 self._gather_results()
         finally:
-            if (own := sys.exception()) is not error:
+            if (own := sys.exc_info()[1]) is not error:
                 record.ending, record.message = "harness", HARNESS_FAILED.format(repr(own))
             self._write()
         if record.ending != "finished":
@@ -213,6 +213,10 @@ class TrialProcess:
         record.lines = self.phases.lines()
         record.phases = {name: sum(x.seconds for x in record.lines if x.phase == name) for name in PHASES}
         self.hooks.report(record)
+        used = devices.in_use()
+        record.devices, record.device_peak_bytes, record.device_limit_bytes = dataclasses.astuple(used)
+        record.python = sys.executable
+        record.tensorcircuit = getattr(sys.modules.get("tensorcircuit"), "__version__", "")
         record.modules = list(dict.fromkeys(user_frames.loaded.values()))
 
     def _gather_results(self) -> None:
@@ -228,8 +232,6 @@ class TrialProcess:
         if "tensorcircuit" in sys.modules:
             record.circuits.backend = record.circuits.backend or sys.modules["tensorcircuit"].backend.name
         if record.circuits.backend == "jax":
-            present = sys.modules["jax"].devices()
-            record.devices = f"{len(present)} x {present[0].device_kind}"
             if not plan.lenient:
                 record.size = program_size.of_hottest(replay.calls.values())
                 record.fusions = fusions.largest(fusions.compiled_programs(), user_frames.loaded)

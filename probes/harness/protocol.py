@@ -342,7 +342,11 @@ class Record:
     replays: list[ReplayResult] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)  # the paths that an observed run looked at
+    python: str = ""  # that ran the trial
+    tensorcircuit: str = ""  # its version
     devices: str = ""
+    device_peak_bytes: int = 0  # if the circuits ran on an accelerator
+    device_limit_bytes: int = 0
     fusions: list[Fusion] = field(default_factory=list)
     device_stages: list[DeviceStage] = field(default_factory=list)
     size: ProgramSize | None = None

@@ -13,8 +13,8 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from . import host_memory, user_frames
 from . import main as script_process
-from . import user_frames
 from .capture import left_behind
 from .capture.notebook_cells import is_notebook
 from .containment import folder_copy, landlock, namespaces, process_tree
@@ -80,6 +80,8 @@ class Supervisor:
                 process_tree.watch_command(self.command, self.plan.deadline)
                 os._exit(process_tree.wait_for(first))
             process_tree.die_with_parent()
+            if not self.plan.allow_network:  # NCCL starts over TCP, also on one node, and no other interface is left
+                os.putenv("NCCL_SOCKET_IFNAME", "lo")
             namespaces.mount_overlays(Path(self.places.root), self.places.writable, [*map(Path, self.project)], named)
         except OSError as error:
             self._end(Record(ending="unisolated", message=str(error)))
@@ -121,7 +123,7 @@ class Supervisor:
             os._exit(status)
         finally:
             traceback.print_exc()
-            self._end(Record(ending="harness", message=HARNESS_FAILED.format(repr(sys.exception()))))
+            self._end(Record(ending="harness", message=HARNESS_FAILED.format(repr(sys.exc_info()[1]))))
 
     def _conclude(self, script: int, files: ChangedFiles, real: States, overhead: float) -> None:
         path = Path(self.plan.scratch, SCRIPT_RECORD_FILE)
@@ -152,6 +154,7 @@ class Supervisor:
 
 
 def main(plan_file: str) -> None:
+    host_memory.volunteer_for_oom_killer()
     plan = load_plan(plan_file)
     if plan.mirror:
         folder_copy.enter(*plan.mirror, user_frames.is_library)

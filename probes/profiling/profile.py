@@ -6,9 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import psutil
-
 from ..errors import BudgetSpent, ScriptError
+from ..harness.host_memory import total_bytes
 from ..harness.protocol import STAGING_PHASES, CallFacts, LoopFacts, ProgramSize, Record
 from ..project.candidate import Candidate
 from ..running.blame import check_harness
@@ -81,6 +80,8 @@ class Profile:
     size: ProgramSize | None
     # Of the jitted function that ran longest: the fractions of its time for the circuit, the observable and the rest.
     time_by_part: dict[str, float] = field(default_factory=dict)
+    memory_of: Literal["host", "device"] = "host"  # whose `peak_bytes` is
+    engines: list[str] = field(default_factory=list)  # of the runtime, that ran a circuit
 
 
 def run_capped(runner: Runner, job: Job) -> Trial:
@@ -139,7 +140,6 @@ def observe(runner: Runner, original: Candidate, deadline_share: float | None = 
             "The script ran to its end without using TensorCircuit, so there is nothing to optimize. "
             "If it needs arguments, pass them after --."
         )
-    runner.executor.side_by_side = record.devices.endswith("cpu") or not record.devices
     return trial
 
 
@@ -211,7 +211,7 @@ def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
     record, circuits = trial.record, trial.record.circuits
     staging = sum(record.phases.get(phase, 0.0) for phase in STAGING_PHASES) + record.skipped_staging
     executing = record.whole_seconds - staging - record.phases.get("import", 0.0)
-    too_large = trial.peak_bytes > (max_memory or MEMORY_FRACTION * psutil.virtual_memory().total)
+    too_large = trial.peak_bytes > (max_memory or MEMORY_FRACTION * (record.device_limit_bytes or total_bytes()))
     bottleneck: Bottleneck = "staging" if staging > executing else "execution"
     calls = sorted((call for call in record.calls if call.direct_calls), key=lambda call: -call.seconds)
     return Profile(
@@ -233,4 +233,6 @@ def diagnose(trial: Trial, max_memory: int | None = None) -> Profile:
         devices=record.devices,
         size=record.size,
         time_by_part=record.time_by_part,
+        memory_of="device" if record.device_peak_bytes else "host",
+        engines=circuits.engines,
     )

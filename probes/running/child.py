@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import math
 import os
 import resource
 import signal
@@ -19,27 +20,34 @@ from ..harness import launch
 from ..harness.containment.process_tree import SIGNALLED, kill_descendants
 from ..harness.protocol import COMMAND_VARIABLE, RECORD_FILE, Record, TrialPlan
 from .budget import GRACE_SECONDS
-from .machine import busy_seconds, core_count
+from .machine import busy_seconds, core_count, holds_gpu, scarce_bytes
 from .trial import Job, Trial
 
+# A trial's memory is slow to add up. What is free is quick to read, and decides if it falls by a tenth while scarce.
 MEMORY_POLL_SECONDS = 0.5
+FREE_MEMORY_POLL_SECONDS = 0.1
+FALLING = 0.9
 
+_OVER_THE_LIMIT = "it needs more memory than --max-memory allows"
 _RECORD = TypeAdapter(Record)
 
 
 class Child:
     """The process of one trial."""
 
+    held_gpu = False
+
     def __init__(self, job: Job, plan: TrialPlan, environment: dict[str, str], python: str) -> None:
         self.job, self.plan, self.folder = job, plan, Path(plan.scratch)
         (self.folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
-        self.peak_bytes = 0
+        self.peak_bytes = 0  # on the host
+        self.left = math.inf  # the free memory, while it is scarce
         self.stopped: Record | None = None
         self.busy_before = busy_seconds()
-        self.started = self.measured = time.perf_counter()
+        self.started = self.measured = self.looked = time.perf_counter()
         with open(self.folder / "stdout", "wb") as out, open(self.folder / "stderr", "wb") as err:
             self.process = subprocess.Popen(
-                [python, "-P", launch.__file__, str(self.folder / "plan.json")],
+                [python, launch.__file__, str(self.folder / "plan.json")],
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -60,10 +68,13 @@ class Child:
             seconds, foreign = now - self.started, busy_seconds() - self.busy_before - usage.ru_utime - usage.ru_stime
             load = max(0.0, foreign / seconds / core_count())
             record = self.record()
-            return Trial(record, seconds - record.overhead, max(peak, self.peak_bytes), self.folder, "", load)
-        if now - self.measured > MEMORY_POLL_SECONDS:
-            self.measured = now
-            self._check_memory()
+            peak = record.device_peak_bytes or max(peak, self.peak_bytes)
+            return Trial(record, seconds - record.overhead, peak, self.folder, "", load, self.held_gpu)
+        if now - self.looked > FREE_MEMORY_POLL_SECONDS:
+            self.looked, left = now, scarce_bytes()
+            if (left is not None and left < FALLING * self.left) or now - self.measured > MEMORY_POLL_SECONDS:
+                self.measured, self.left = now, math.inf if left is None else left
+                self._check_memory()
         if now - self.started > self.plan.deadline + GRACE_SECONDS:
             self._stop("deadline", "in a call that does not return")
         return None
@@ -80,15 +91,16 @@ class Child:
         return not self.stopped and self._signal in (signal.SIGKILL, signal.SIGTERM)
 
     def _check_memory(self) -> None:
+        used = 0
         with contextlib.suppress(psutil.NoSuchProcess):
             family = psutil.Process(self.process.pid).children(recursive=True)
+            self.held_gpu = self.held_gpu or holds_gpu(member.pid for member in family)
             used = sum(member.memory_info().rss for member in family)
-            self.peak_bytes = max(self.peak_bytes, used)
-        memory = psutil.virtual_memory()
-        if self.job.max_memory and self.peak_bytes > self.job.max_memory:
-            self._stop("memory", "it needs more memory than --max-memory allows")
-        elif memory.available < memory.total / 50 and self.peak_bytes > memory.total / 4:
-            self._stop("memory", f"the machine ran out of memory when it held {self.peak_bytes / 1e9:.1f} GB")
+        self.peak_bytes = max(self.peak_bytes, used)
+        if self.job.max_memory and self.peak_bytes > self.job.max_memory and not self.held_gpu:
+            self._stop("memory", _OVER_THE_LIMIT)
+        elif used > self.left:  # otherwise others have filled the memory, and it does no harm
+            self._stop("memory", f"it held {used / 1e9:.1f} GB when only {self.left / 1e9:.1f} GB of memory were left")
 
     def _stop(self, ending: str, message: str) -> None:
         self.stopped = self.stopped or Record(ending=ending, message=message)
@@ -102,6 +114,10 @@ class Child:
 
     def record(self) -> Record:
         record = self._record()
+        # With a GPU, only the record tells whose memory counts.
+        peak = record.device_peak_bytes or (self.peak_bytes if self.held_gpu else 0)
+        if self.job.max_memory and peak > self.job.max_memory:
+            return dataclasses.replace(record, ending="memory", message=_OVER_THE_LIMIT)
         if record.ending == "failed" and is_out_of_memory(record.message):
             return dataclasses.replace(record, ending="memory")
         return record

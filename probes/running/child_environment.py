@@ -9,8 +9,9 @@ from pathlib import Path
 
 # What decides where the libraries are, and how they compute. No pattern here may match the name of a credential.
 _ALLOWED = re.compile(
-    r"PATH|LANG|LC_\w+|TZ|PYTHON(PATH|HOME|UTF8|IOENCODING|NOUSERSITE)|(DY)?LD_LIBRARY_PATH|(JAX|XLA|OMP)_\w+"
+    r"PATH|LANG|LC_\w+|TZ|PYTHON(PATH|HOME|UTF8|IOENCODING|NOUSERSITE)|(DY)?LD_LIBRARY_PATH|(JAX|XLA|OMP|TC_RUNTIME)_\w+"
     r"|[A-Z]+_NUM_THREADS|[A-Z]+_VISIBLE_DEVICES|CUDA_(HOME|PATH|DEVICE_ORDER)|TF_CPP_MIN_LOG_LEVEL|RUST_MIN_STACK"
+    r"|(NCCL|NVIDIA)_(?!\w*(KEY|TOKEN|SECRET|PASS|CREDENTIAL))\w+"
 )
 # What describes one machine or one of its processes, and would be wrong on another.
 _OF_THE_MACHINE = re.compile(

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast, get_args
 
-import psutil
-
 from ..errors import BudgetSpent, UsageError
 from ..harness.protocol import FILES_FOLDER, MODULES_FOLDER, WORK_FOLDER, Isolation, TrialPlan
 from ..project.folder_copy import Mirror
@@ -17,7 +15,7 @@ from . import scratch
 from .budget import SHORTEST_TRIAL_SECONDS, Budget
 from .child import Child
 from .child_environment import cache_settings, trial_variables
-from .machine import core_count
+from .machine import available_bytes, core_count
 from .trial import Job, Trial
 
 # Looking more often takes time from the trial itself.
@@ -47,7 +45,7 @@ class Executor:
     as_module: bool = False
     count: int = 0  # of the trials started
     peak_bytes: int = 0  # of the largest trial so far
-    side_by_side: bool = True
+    side_by_side: bool = True  # until a trial has used an accelerator
     untrusted: bool = False  # trials get an allow-listed environment, an empty home folder, and no network
     variables: dict[str, str] = field(default_factory=dict)  # added to the environment
     mirrors: list[Mirror] = field(default_factory=list)  # a script that lies in one of these runs in it
@@ -86,7 +84,7 @@ class Executor:
     def _width(self) -> int:
         if not self.side_by_side:
             return 1
-        fitting = psutil.virtual_memory().available // max(1, MEMORY_MARGIN * self.peak_bytes)
+        fitting = available_bytes() // max(1, MEMORY_MARGIN * self.peak_bytes)
         return max(1, min(core_count(), fitting))
 
     def _start(self, job: Job, sharing: int) -> Child:

@@ -50,16 +50,13 @@ class Runner:
         budget: float,
         allow_network: bool,
         ray: str | None = None,
-        python: str | os.PathLike[str] | None = None,
+        interpreter: Interpreter | None = None,
     ) -> Iterator["Runner"]:
         """Make a runner and its scratch space. `ray` is the address of a cluster to run the trials on."""
         with scratch.space() as folder, contextlib.ExitStack() as stack:
             runner = cls(Executor(folder, Budget(budget), allow_network), args)
-            if python is not None:
-                if ray is not None:
-                    raise UsageError("With --ray, each node's own Python runs the trials. Leave out --python.")
-                runner.interpreter = Interpreter.find(os.fspath(python))
-                runner.executor.python = runner.interpreter.path
+            if interpreter is not None:
+                runner.interpreter, runner.executor.python = interpreter, interpreter.path
             if ray is not None:
                 if importlib.util.find_spec("ray") is None:
                     raise UsageError("--ray needs Ray. Install tc-optimize with its extra: pip install '.[ray]'")
@@ -86,10 +83,12 @@ class Runner:
         cache = None if executor.untrusted or executor.variables or executor.mirrors or self.cluster else self.cache
         done = {at: trial for at, job in enumerate(jobs) if cache and (trial := cache.recall(job))}
         executor.peak_bytes = max([executor.peak_bytes, *(trial.peak_bytes for trial in done.values())])
+        executor.side_by_side &= not any(trial.used_accelerator for trial in done.values())
         missing = [at for at in range(len(jobs)) if at not in done]
         with contextlib.closing((self.cluster or executor).run([jobs[at] for at in missing])) as ended:
             for index, trial in ended:
                 at, executor.peak_bytes = missing[index], max(executor.peak_bytes, trial.peak_bytes)
+                executor.side_by_side &= not trial.used_accelerator
                 done[at] = cache.keep(jobs[at], trial) if cache and cache.admits(jobs[at]) else trial
         self.isolations.update(trial.record.isolation for trial in done.values())
         return [done[at] for at in range(len(jobs))]

@@ -21,10 +21,15 @@ class Job:
 class Trial:
     record: Record
     seconds: float
-    peak_bytes: int
+    peak_bytes: int  # on the device, if the circuits ran on one
     folder: Path
     node: str = ""  # of a cluster
     foreign_load: float = 0.0  # the fraction of the cores that other processes used meanwhile
+    held_gpu: bool = False  # also if it died
+
+    @property
+    def used_accelerator(self) -> bool:
+        return self.held_gpu or not (self.record.devices or "cpu").endswith("cpu")
 
     @property
     def finished(self) -> bool:

@@ -26,7 +26,7 @@ KEPT_DAYS = 30
 
 _TRIAL = TypeAdapter(Trial)
 _ENTRY = "trial.json"
-_OF_THE_LIBRARIES = re.compile(r"(JAX|XLA)_\w+|PYTHONPATH|CUDA_VISIBLE_DEVICES")
+_OF_THE_LIBRARIES = re.compile(r"(JAX|XLA|TC_RUNTIME)_\w+|PYTHONPATH|VIRTUAL_ENV|CONDA_PREFIX|CUDA_VISIBLE_DEVICES")
 
 
 def _digest(*parts: object) -> str:

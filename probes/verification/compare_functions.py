@@ -1,5 +1,7 @@
 """Compares the functions of two scripts on recorded and on perturbed inputs."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from ..harness.protocol import ReplayResult
@@ -9,6 +11,8 @@ from .compare_outputs import Agreement, Results, Sides, compare_items
 ERROR_FACTOR = 10
 # ...or within this share of the largest result, where the original happens to be very accurate.
 ERROR_FLOOR = 2e-5
+# TF32 keeps about three digits in each product. An original that is off by more has another cause than rounding.
+LARGEST_ROUNDING = 5e-2
 
 
 def _answers(results: Results, request: int) -> list[ReplayResult]:
@@ -65,3 +69,24 @@ def accuracy_fault(truth: Results, original: Results, candidate: Results, labels
             if not after <= ERROR_FACTOR * before + ERROR_FLOOR * np.abs(right[finite]).max(initial=0.0):
                 return f"{name}() is off by {after:.1e} in the candidate, and by {before:.1e} in the original"
     return ""
+
+
+def is_as_accurate(channel: str, truth: Results, original: Results, candidate: Results, factor: float) -> bool:
+    """Tell whether a candidate's outputs are as close to those in double precision as the original's, up to a factor.
+
+    Each number is judged by the original's largest error at that place in all lines of the same words.
+    """
+    sides = [results.channels.get(channel, []) for results in (truth, original, candidate)]
+    if len({tuple(item.text for item in items) for items in sides}) > 1:
+        return False
+    by_text = defaultdict(list)
+    for exact, ours, theirs in zip(*sides, strict=True):
+        by_text[exact.text].append((truth.of(exact), original.of(ours), candidate.of(theirs)))
+    for lines in by_text.values():
+        right, own, found = np.moveaxis(np.array(lines), 1, 0)
+        before, after, size = (np.abs(x).max(axis=0) for x in (own - right, found - right, right))
+        is_rounding = before <= LARGEST_ROUNDING * size.max(initial=0.0)
+        is_close = is_rounding & (after <= factor * before + ERROR_FLOOR * size)
+        if not (is_close | (own == found).all(axis=0)).all():
+            return False
+    return bool(by_text)

@@ -9,7 +9,7 @@ from ..harness.protocol import Cap
 from ..project.candidate import Candidate
 from ..running.runner import Runner
 from ..running.trial import Job, Trial
-from .compare_functions import accuracy_fault, compare_functions
+from .compare_functions import ERROR_FACTOR, accuracy_fault, compare_functions, is_as_accurate
 from .compare_outputs import DOUBLE, SINGLE, Agreement, Results, Sides, compare_outputs, largest_error
 from .hard_coded import COARSE_NOISE, REVEALING_NOISE, require_computed
 from .late_iterations import check_late_calls
@@ -111,7 +111,11 @@ class Verifier:
             refuse_if("different", accuracy_fault(capped.sides.original, Results(self.first), Results(own), partners))
             rough = self.references.compare(self.job(self.original), self.first, own, SINGLE)
             is_invented = rough.sides.padded or capped.differ
-            faults = [x.fault for x in rough.channels if x.fault and not (x.after_cut and is_invented)]
+            # On a GPU TensorCircuit multiplies in TF32, so the original may be the one that is off, or both may be.
+            runs = capped.sides.original, Results(self.first), Results(own)
+            factor = ERROR_FACTOR if self.first.used_accelerator else 1
+            apart = [x for x in rough.channels if x.fault and not (x.after_cut and is_invented)]
+            faults = [x.fault for x in apart if not is_as_accurate(x.name, *runs, factor)]
             refuse_if("different", *(f"in the script's own precision, {fault}" for fault in faults))
         if shortcut := self.first.record.shortcut:
             caveats.append(f"The original's results come from a run {shortcut}")

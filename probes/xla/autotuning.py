@@ -25,7 +25,7 @@ def measure(runner: Runner, candidate: Candidate, trial: Trial) -> Autotuning:
     calls = [call for call in record.calls if call.jitted and call.direct_calls]
     if (hottest := max(calls, key=lambda call: call.seconds, default=None)) is None:
         raise Skipped("the script calls no jitted function")
-    if not is_supported(NO_AUTOTUNING.text):
+    if not is_supported(NO_AUTOTUNING.text, record):
         raise Skipped(f"this XLA does not know {NO_AUTOTUNING.text}")
 
     def stages(*flags: str) -> list[DeviceStage]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ..harness.protocol import STAGING_PHASES, Record
 from ..project.candidate import Candidate
+from ..running.interpreter import command_for
 from ..running.machine import core_count
 
 # Below this fraction of the time after imports, a gain could not be told from noise.
@@ -99,10 +100,15 @@ def promising(record: Record) -> list[Flag]:
     return [flag for flag in _applicable(record) if flag.saving * compiling - flag.slowdown * executing > least]
 
 
+def is_supported(flag: str, record: Record) -> bool:
+    """Tell whether the XLA of a run knows a flag. A cluster's nodes have the versions of this Python."""
+    return _is_known(flag, record.python if os.path.exists(record.python) else sys.executable)
+
+
 @functools.cache
-def is_supported(flag: str) -> bool:
+def _is_known(flag: str, python: str) -> bool:
     """Try a flag in a process of its own, since XLA ends the one in which it meets an unknown flag."""
-    command = [sys.executable, "-P", "-c", "from jaxlib import xla_client; xla_client.CompileOptions()"]
+    command = command_for(python, "from jaxlib import xla_client; xla_client.CompileOptions()")
     try:
         ended = subprocess.run(
             command, env=os.environ | {"XLA_FLAGS": flag}, capture_output=True, timeout=SUPPORT_SECONDS

@@ -66,7 +66,7 @@ def find(runner: Runner, candidate: Candidate, trial: Trial) -> FusionFinding:
 
 
 def without_fusion(runner: Runner, candidate: Candidate, trial: Trial) -> Unfused:
-    if not is_supported(NO_FUSION.text):
+    if not is_supported(NO_FUSION.text, trial.record):
         raise Skipped(f"this XLA does not know {NO_FUSION.text}")
     unfused = runner.observe_again(candidate, trial, xla_flags=[NO_FUSION.text])
     record = unfused.record

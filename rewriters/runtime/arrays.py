@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .library_versions import take_in_bounds
+from .library_versions import parity, take_in_bounds
 
 Array = Any
 
@@ -76,7 +76,7 @@ def matmul(left: Array, right: Array) -> Array:
 def signs(bits: int, masks: Array, dtype: Any) -> Array:
     """Return, for each index of so many bits and each mask, -1 if an odd number of masked bits are set, else 1."""
     xp = library(masks)
-    odd = xp.bitwise_count(xp.arange(1 << bits, dtype="int32")[:, None] & masks) & 1
+    odd = parity(xp.arange(1 << bits, dtype="int32")[:, None] & masks)
     return 1 - 2 * odd.astype(dtype)
 
 

@@ -1,15 +1,16 @@
-"""All that differs between the versions of JAX and TensorCircuit on which the runtime has been tested.
+"""All that differs between the versions of JAX, NumPy and TensorCircuit on which the runtime has been tested.
 
-JAX is imported on first use, since a script on NumPy does without it.
+They are imported on first use, since a script may set up its environment first, or do without JAX.
 """
 
+import contextlib
 import functools
 import importlib.metadata
 import inspect
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 # The oldest version, and the first that is too new.
@@ -68,11 +69,30 @@ def subjaxprs(jaxpr: Any) -> Iterator[Any]:
     return _of_core("subjaxprs")(jaxpr)
 
 
+def bind(primitive: Any, operands: Sequence[Any], params: dict[str, Any]) -> Any:
+    """Run one equation of a jaxpr. An older JAX passes its inner functions apart from the other parameters."""
+    given = primitive.get_bind_params(params)
+    functions, params = given if isinstance(given, tuple) else ((), given)
+    return primitive.bind(*functions, *operands, **params)
+
+
 def take_in_bounds(array: Any, index: Any) -> Any:
     """Index a JAX array without checks. Before 0.7, JAX always looks for negative indices."""
     place = array.at[index]
     options = {"wrap_negative_indices": False} if _takes(type(place).get, "wrap_negative_indices") else {}
     return place.get(mode="promise_in_bounds", **options)
+
+
+def parity(integers: Any) -> Any:
+    """Return 1 where an odd number of bits is set, and else 0. NumPy 1 cannot count bits."""
+    import numpy as np
+
+    xp: Any = np if isinstance(integers, np.ndarray) else sys.modules["jax.numpy"]
+    if hasattr(xp, "bitwise_count"):
+        return xp.bitwise_count(integers) & 1
+    for shift in (32, 16, 8, 4, 2, 1):
+        integers = integers ^ (integers >> shift)
+    return (integers & 1).astype("uint8")
 
 
 @functools.cache
@@ -87,6 +107,19 @@ def solve_ode(field: Callable[..., Any], start: Any, times: Any, *args: Any, **o
     if _takes(timeevol.ode_evol_global, "mode"):
         return timeevol.ode_evol_global(field, start, times, None, *args, mode="raw", **options)
     return timeevol._solve_ode(field, start, times, args, options)
+
+
+@contextlib.contextmanager
+def on_backend(name: str) -> Iterator[None]:
+    """An older `tc.runtime_backend` does not switch back after an exception."""
+    import tensorcircuit as tc
+
+    before = tc.backend.name
+    tc.set_backend(name)
+    try:
+        yield
+    finally:
+        tc.set_backend(before)
 
 
 def has_pauli_products() -> bool:

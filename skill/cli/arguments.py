@@ -112,7 +112,7 @@ def _add_options(parsers: dict[str, _Parser]) -> None:
     option("optimize", "--claude-tokens", f"most tokens (default {Settings.tokens})", "N", type=int)
     option(f"compare {base}", "--no-timing", "only the verdict", action="store_false", dest="timing")
     option(f"{main} paths", "--ray", "run the work on a Ray cluster: HOST:PORT, or auto", "ADDRESS")
-    option(main, "--python", "the Python that runs your script, if not this one", "PATH")
+    option(running, "--python", "the Python that runs your script (default: the active environment's)", "PATH")
     flag(running, "--allow-network", "let the script connect, in every trial")
     option("review", "--format", "default: text", choices=["text", "json", "sarif", "github"])
     option("review", "--diff", "only lines that are new since the branch left this commit", "REF")

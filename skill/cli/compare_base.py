@@ -17,7 +17,7 @@ from ...probes.verification.verdict import Verification
 from ...probes.verification.verifier import Verifier
 from ..options import Options
 from ..output import formatting
-from ..output.report import as_text
+from ..output.markdown import as_text
 from ..results import Comparison
 from . import console
 from .json_output import print_json
@@ -87,7 +87,7 @@ def compare_with_base(
         raise UsageError(f"--tolerance must be a percentage of zero or more, and is {tolerance}.")
     new = Candidate.read(options.path_of(script))
     commit = Commit.find(base, new.script.parent)
-    with options.runner() as runner:
+    with options.runner(progress) as runner:
         mirror = commit.mirror(runner.scratch / "base")
         runner.executor.mirrors = [mirror]
         if not mirror.place_of(new.script).is_file():

@@ -80,10 +80,11 @@ def show_comparison(result: Comparison) -> None:
 
 def _overview(profile: Profile) -> str:
     ending = "" if profile.finished else ", and did not finish"
+    memory = " of the device's memory" if profile.memory_of == "device" else ""
     projected = profile.projected_seconds
     ending += f"; a full run is projected at {formatting.duration(projected)}" if projected else ""
     return (
-        f"It ran for {formatting.duration(profile.seconds)} in {formatting.size(profile.peak_bytes)}{ending}.\n"
+        f"It ran for {formatting.duration(profile.seconds)} in {formatting.size(profile.peak_bytes)}{memory}{ending}.\n"
         f"{profile.qubits} qubits, depth {profile.depth}, batch {profile.batch or 1}, "
         f"{profile.backend} {profile.dtype}.\n"
         + ", ".join(f"{phase} {formatting.duration(seconds)}" for phase, seconds in profile.phases.items())

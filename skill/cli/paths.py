@@ -41,7 +41,7 @@ def run(args: list[str], as_json: bool, script: str, save: bool = False, force: 
     file = path.with_name(_tree_file.name_for(path))
     if save:
         _trees_to_keep(file, force)  # fail before the search, not after it
-    with console.progress() as say, options.runner() as runner:
+    with console.progress() as say, options.runner(say) as runner:
         result = paths(runner, candidate, options.calls, options.max_memory, say)
     if not as_json:
         table.show(result)

@@ -13,6 +13,15 @@ from .json_output import print_json
 FOUND = 1
 
 
+def _add_to_job_summary(text: str) -> None:
+    if text and (path := os.environ.get("GITHUB_STEP_SUMMARY")):
+        try:
+            with open(path, "a", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            print(f"tc-optimize: The job summary {path} cannot be written: {error.strerror}.", file=sys.stderr)
+
+
 def run(more_paths: list[str], as_json: bool, paths: list[str], **options: Any) -> int:
     form = options.pop("format", "json" if as_json else "text")
     if as_json and form != "json":
@@ -35,6 +44,8 @@ def run(more_paths: list[str], as_json: bool, paths: list[str], **options: Any) 
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`; Python would flush again on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if form == "github":
+        _add_to_job_summary(formats.as_job_summary(result))
     if result.findings:
         return FOUND
     return UsageError.exit_code if result.problems else 0

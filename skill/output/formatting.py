@@ -6,6 +6,7 @@ from ...probes.timing.ab_test import Measurement, Timing
 from ...probes.verification.verdict import Verification
 from ..claude_settings import PROPOSER
 from ..results import Attempt, Comparison, Hypothesis, Optimization, SizeCheck
+from ..supported_versions import warnings_for
 
 # The command's own polling and the system's chores stay well below this fraction of the cores.
 DISTURBED_ABOVE = 0.25
@@ -80,7 +81,18 @@ def cautions(result: Comparison) -> list[str]:
             "The full search might find a path with a faster steady state"
         )
     loosely.append(disturbance(result.measurement))
-    return list(filter(None, [result.reason, *(f"{sentence}." for sentence in loosely if sentence)]))
+    sentences = [result.reason, *(f"{sentence}." for sentence in loosely if sentence)]
+    return list(filter(None, sentences + (_of_environment(result) if isinstance(result, Optimization) else [])))
+
+
+def _of_environment(result: Optimization) -> list[str]:
+    sentences = warnings_for(result.environment)
+    before, after = result.profile.memory_of, (result.remaining or result.profile).memory_of
+    if before != after:
+        sentences.append(f"Memory is the {before}'s for the original, and the {after}'s for the optimized script.")
+    elif before == "device":
+        sentences.append("Memory is the device's, and not the host's.")
+    return sentences
 
 
 def disturbance(measured: Measurement | None) -> str:

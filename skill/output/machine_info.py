@@ -1,19 +1,11 @@
 """The versions and the hardware that figures were measured with."""
 
-import os
-import platform
 from importlib import metadata
 
-import psutil
-
-_PACKAGES = ("tc-optimize", "tensorcircuit-ng", "jax", "numpy", "optax")
+from ...probes.running.interpreter import Interpreter
+from ...probes.running.machine import hardware
 
 
 def describe(devices: str) -> dict[str, str]:
-    memory = psutil.virtual_memory().total / 2**30
-    return {
-        "python": platform.python_version(),
-        **{name: metadata.version(name) for name in _PACKAGES},
-        "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB",
-        "devices": devices or "cpu",
-    }
+    versions = {"tc-optimize": metadata.version("tc-optimize")} | Interpreter.own().versions
+    return versions | {"machine": hardware(), "devices": devices or "cpu"}

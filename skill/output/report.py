@@ -13,13 +13,9 @@ from ...rewriters.registry import RULES
 from ...rewriters.source_text import Source
 from ..results import Optimization
 from . import formatting
+from .markdown import as_text
 
 SHOWN_CODE = 70
-
-
-def as_text(value: object) -> str:
-    """Escape what the user wrote, so that it stays text on one line, also in a table."""
-    return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(str(value).split()))
 
 
 def _fenced(code: str, language: str) -> str:

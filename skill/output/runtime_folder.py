@@ -7,12 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...probes.errors import UsageError
+from ...probes.running.interpreter import command_for
 from ...rewriters import runtime
 from ...rewriters.editing.bundle_runtime import PACKAGE
 from .checksums import checksum
 
 _MANIFEST = "checksums.json"
 _BUILD = "engines/native/build.py"
+_RUN_FILE = "import runpy; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 _PRECISIONS = ("float32", "float64")
 # The copy that is installed with tc-optimize does not count, since an output must also run where that is not.
 _QUESTION = """\
@@ -36,7 +38,7 @@ def build_engine(python: str, source: Path | None = None) -> None:
     script = (source or Path(runtime.__file__).parent) / _BUILD
     cache = [str(script.with_name("cache"))] if source else []
     quiet = subprocess.DEVNULL
-    commands = ([python, "-B", "-P", str(script), real, *cache] for real in _PRECISIONS)
+    commands = (command_for(python, _RUN_FILE, str(script), real, *cache) for real in _PRECISIONS)
     for build in [subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) for command in commands]:
         build.wait()
 
@@ -71,7 +73,7 @@ class RuntimeFolder:
         """Whether the script will find a newer runtime beside it, or this or a newer one elsewhere."""
         if self.path.exists():
             return _version_in(self.path / "__init__.py") > runtime.VERSION
-        answer = subprocess.run([self._python, "-B", "-P", "-c", _QUESTION], capture_output=True, text=True)
+        answer = subprocess.run(command_for(self._python, _QUESTION), capture_output=True, text=True)
         return _version_in(Path(answer.stdout.strip())) >= runtime.VERSION
 
     def changes(self, files: Mapping[str, bytes]) -> tuple[dict[Path, bytes], list[Path]]:

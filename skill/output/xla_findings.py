@@ -41,8 +41,10 @@ def examine(
     unfused = None
     if found and not cured:
         unfused = attempt("without fusion", lambda: fusion.without_fusion(runner, original.candidate, original.trial))
-    flags = promising(best.trial.record)
-    unsupported = attempt("flags", lambda: [flag.text for flag in flags if not is_supported(flag.text)]) or []
+    record = best.trial.record
+    unsupported = (
+        attempt("flags", lambda: [x.text for x in promising(record) if not is_supported(x.text, record)]) or []
+    )
     return XlaFindings(found, cured, unfused, tuned, warm, unsupported, skipped)
 
 

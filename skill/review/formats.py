@@ -1,6 +1,7 @@
 """A review as text, as SARIF 2.1.0 and as GitHub's annotations."""
 
 import importlib.metadata
+import itertools
 import json
 import os
 import urllib.parse
@@ -8,11 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from ...rewriters.checks.registry import CHECKS
+from ..output.markdown import as_text as escaped_markdown
 from ..specs.resolve import located
 from .api import Finding, Problem, Review
 from .git_diff import repository_of
 
 SARIF_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+# For one step, GitHub shows so many warnings and so many errors, and drops a job summary of more than 1 MiB.
+SHOWN_ANNOTATIONS = 10
+SUMMARY_BYTES = 900_000
 
 
 def _printable(text: str) -> str:
@@ -80,6 +85,24 @@ def as_annotations(result: Review) -> str:
     lines = [_annotation("warning", x, f"tc-optimize {x.rule}", _message(x)) for x in result.findings]
     lines += [_annotation("error", x, "tc-optimize did not review this", x.message) for x in result.problems]
     return "\n".join([*lines, _summary(result)])
+
+
+def as_job_summary(result: Review) -> str:
+    """Return a table of everything in Markdown, if GitHub would not show all annotations, and else nothing."""
+    if max(len(result.findings), len(result.problems)) <= SHOWN_ANNOTATIONS:
+        return ""
+
+    def row(found: Finding | Problem, *cells: str) -> str:
+        place = f"{_in_repository(found.path).as_posix()}:{found.line or 1}"
+        return f"| {' | '.join(escaped_markdown(_printable(cell)) for cell in (place, *cells))} |"
+
+    rows = [row(x, x.rule, x.why, x.change) for x in result.findings]
+    rows += [row(x, "not reviewed", x.message, "") for x in result.problems]
+    sizes = itertools.accumulate(len(line.encode()) + 1 for line in rows)
+    shown = [line for line, size in zip(rows, sizes, strict=True) if size < SUMMARY_BYTES]
+    rest = [f"\nThe step's log has {len(rows) - len(shown):,} more."] if shown != rows else []
+    head = ["### tc-optimize review", "", _summary(result), "", "| Place | Rule | Why | Change |", "|---|---|---|---|"]
+    return "\n".join([*head, *shown, *rest, "", ""])
 
 
 def _locations(found: Finding | Problem) -> list[dict[str, Any]]:

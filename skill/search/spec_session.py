@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-import psutil
-
+from ...probes.harness.host_memory import total_bytes
 from ...probes.harness.protocol import Record
 from ...probes.project.candidate import Candidate
 from ...probes.running.machine import core_count
@@ -37,7 +36,7 @@ def circumstances_of(*records: Record) -> Circumstances:
         device=device,
         platform="cpu" if device == "cpu" else "gpu" if on_gpu(records[-1]) else "tpu",
         cores=core_count(),
-        memory_gb=psutil.virtual_memory().total / 1e9,
+        memory_gb=total_bytes() / 1e9,
         qubits=max(record.circuits.qubits for record in records),
         depth=max(record.circuits.depth for record in records),
     )

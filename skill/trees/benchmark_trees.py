@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 
 from ...contraction.costs import GRADIENT_PASSES, Cost, cost_of
 from ...contraction.network import Network, Tree
 from ...contraction.process_pool import locally
 from ...contraction.search import Row, default_row
-from .benchmark_worker import Speed, TreeBenchmark, as_merged, speed_of
+from ...probes.running.machine import available_bytes
+from .benchmark_worker import Speed, TreeBenchmark, as_merged, numbered_speed
 from .capture_networks import LARGEST_COPIES, WRITTEN_COPIES, Captured
 
 MOST_FINALISTS = 3
@@ -33,7 +33,7 @@ class Finalist:
 
 def _obstacle(captured: Captured, cost: Cost, seconds: float) -> str:
     held = WRITTEN_COPIES * cost.write // cost.slices if captured.gradient else LARGEST_COPIES * cost.largest
-    if held * np.dtype(captured.dtype).itemsize > psutil.virtual_memory().available:
+    if held * np.dtype(captured.dtype).itemsize > available_bytes():
         return "too large for the free memory"
     passes = GRADIENT_PASSES if captured.gradient else 1
     return "too slow for the budget" if cost.seconds * passes > seconds else ""
@@ -42,10 +42,6 @@ def _obstacle(captured: Captured, cost: Cost, seconds: float) -> str:
 def _one_slice(network: Network, tree: Tree) -> Network:
     sizes = tuple(1 if index in tree.sliced else size for index, size in enumerate(network.sizes))
     return dataclasses.replace(network, sizes=sizes)
-
-
-def _timed(numbered: tuple[int, TreeBenchmark]) -> tuple[int, Speed]:
-    return numbered[0], speed_of(numbered[1])
 
 
 def _measured(captured: Captured, network: Network, rows: Sequence[Row], seconds: float, stock: bool) -> list[Finalist]:
@@ -61,7 +57,7 @@ def _measured(captured: Captured, network: Network, rows: Sequence[Row], seconds
             )
         finalists.append(Finalist(row, None, projected and not reason, reason or "did not finish"))
     # One at a time, so that they do not disturb each other.
-    for number, speed in locally(_timed, iter(jobs.items()), seconds, width=1):
+    for number, speed in locally(numbered_speed, iter(jobs.items()), seconds, 1, captured.python):
         one = finalists[number]
         steady = speed.steady_seconds * (min(one.row.cost.slices, 10**200) if one.projected else 1)
         finalists[number] = Finalist(one.row, dataclasses.replace(speed, steady_seconds=steady), one.projected)
@@ -87,7 +83,7 @@ def rank(
 def baseline(captured: Captured, seconds: float, max_elements: int | None = None) -> Finalist | None:
     """Measure TensorCircuit's own contractor on the unsimplified network. Return None if it finds no path in time."""
     started = time.monotonic()
-    for network in list(locally(as_merged, iter([captured.raw]), seconds, width=1)):
+    for network in list(locally(as_merged, iter([captured.raw]), seconds, 1, captured.python)):
         row = default_row(network, max_elements, captured.gradient)
         return _measured(captured, network, [row], seconds - (time.monotonic() - started), stock=True)[0]
     return None

@@ -1,4 +1,4 @@
-"""Times one tree in a child process, by contracting random tensors of the network's shape."""
+"""Times one tree in a child process of the script's Python, by contracting random tensors of the network's shape."""
 
 import contextlib
 import math
@@ -153,3 +153,7 @@ def speed_of(job: TreeBenchmark) -> Speed:
     compiled, buffers = time.perf_counter() - started, program.memory_analysis()
     memory = buffers and buffers.temp_size_in_bytes + buffers.output_size_in_bytes
     return Speed(compiled, _steady_seconds(lambda: jax.block_until_ready(program(tensors))), memory)
+
+
+def numbered_speed(numbered: tuple[int, TreeBenchmark]) -> tuple[int, Speed]:
+    return numbered[0], speed_of(numbered[1])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,7 @@ class Captured:
     calls: int
     copies: int = 1  # held at one time: the batch of a vmap, times the devices that share the host's memory
     process_bytes: int = 0  # that the script takes without contracting
+    python: str = sys.executable  # that runs the script, and so times its trees
 
     def max_elements(self, max_memory: int) -> int:
         """Convert bytes to the limit of `Cost.fits`. However large the imports are, the tensors get a quarter."""
@@ -66,7 +68,7 @@ def capture(runner: Runner, script: Candidate, seconds: float) -> Capture:
     networks = [
         Captured(
             *(Network(*x.shape), Network(*x.raw), x.site.file, x.site.line, x.dtype, x.backend, x.traced, x.gradient),
-            *(max(1, round(x.calls)), x.batch * devices, trial.peak_bytes),
+            *(max(1, round(x.calls)), x.batch * devices, trial.peak_bytes, runner.executor.python),
         )
         for x in record.networks
     ]

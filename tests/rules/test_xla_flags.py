@@ -37,8 +37,8 @@ def plain_machine(monkeypatch):
 
 
 def test_an_unknown_flag_is_told_from_a_known_one():
-    assert flags.is_supported(LEVEL)
-    assert not flags.is_supported("--xla_no_such_flag=1")
+    assert flags.is_supported(LEVEL, Record())
+    assert not flags.is_supported("--xla_no_such_flag=1", Record())
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_an_unknown_flag_is_told_from_a_known_one():
 )
 def test_only_supported_flags_that_can_win_are_proposed(tmp_path, monkeypatch, record, variants):
     monkeypatch.setattr(
-        "tc_optimize.rewriters.rules.jit.xla_flags.is_supported", lambda flag: "llvm_module" not in flag
+        "tc_optimize.rewriters.rules.jit.xla_flags.is_supported", lambda flag, _: "llvm_module" not in flag
     )
     assert [proposal.variant for proposal in found(tmp_path, "import numpy\n", record)] == variants
 

@@ -83,7 +83,7 @@ def search(tmp_path, monkeypatch):
 
     verified = []
     monkeypatch.setattr(Verifier, "verify", verify)
-    monkeypatch.setattr(xla_flags, "is_supported", lambda flag: "unknown" not in flag)
+    monkeypatch.setattr(xla_flags, "is_supported", lambda flag, _: "unknown" not in flag)
     monkeypatch.delenv("XLA_FLAGS", raising=False)
     return run
 

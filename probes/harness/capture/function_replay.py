@@ -26,6 +26,8 @@ SLOWEST_REPLAY_SECONDS = 8.0
 # A closed form that is this much slower on new inputs than on the script's, plus the seconds below, has those stored.
 STORED_FACTOR = 10
 STORED_SECONDS = 1e-3
+# A GPU adds in any order, so a call may repeat only to so many roundings: of its largest result, or of a state's norm.
+REPEAT_ROUNDINGS = 32
 # No round number, or shift and scale would cancel for a common result such as -1.
 PERTURBATION_SHIFT = 0.6180339887
 
@@ -56,6 +58,16 @@ def _copy(leaf: Any) -> Any:
     if framework_of(leaf) == "pytorch":
         return leaf.detach().clone()
     return sys.modules["tensorflow"].Variable(by_value(leaf)) if hasattr(leaf, "assign") else leaf
+
+
+def _is_within_rounding(first: Any, again: Any) -> bool:
+    import numpy as np
+
+    first, again = np.asarray(first), np.asarray(again)
+    if first.dtype.kind not in "fc" or first.shape != again.shape:
+        return bool(np.array_equal(first, again))
+    largest = np.abs(first[np.isfinite(first)]).max(initial=1.0)
+    return bool(np.allclose(first, again, 0, REPEAT_ROUNDINGS * np.finfo(first.dtype).eps * largest, equal_nan=True))
 
 
 def _mean_seconds(calls: list[Call]) -> float:
@@ -132,16 +144,12 @@ class FunctionReplay:
 
     def _repeats(self, call: Call) -> bool:
         """Tell whether the call still gives its first result; if not, it depends on hidden state."""
-        import numpy as np
-
         if call.seconds > SLOWEST_REPLAY_SECONDS:
             return False
         try:
             again = numbers_in(call.callee(*_snapshot(call.arguments[0]), **_snapshot(call.arguments[1])))
             first = numbers_in(call.result)
-            return all(
-                np.array_equal(by_value(a), by_value(b), equal_nan=True) for a, b in zip(first, again, strict=True)
-            )
+            return all(_is_within_rounding(by_value(a), by_value(b)) for a, b in zip(first, again, strict=True))
         except _rejections():
             return False
 

@@ -41,7 +41,7 @@ def _writer() -> str:
         modules = {caller.f_globals.get("__name__") for caller, _ in traceback.walk_stack(frame)}
         return "script" if modules.isdisjoint(_RICH_DISPLAYS) else "rich"
     while frame.f_back and user_frames.module_of(frame) == "tqdm":
-        if frame.f_code.co_qualname == "tqdm.write":
+        if frame.f_code.co_name == "write" and "cls" in frame.f_code.co_varnames:  # tqdm.write
             return "script"
         if user_frames.module_of(frame.f_back) != "tqdm":
             break

@@ -39,9 +39,11 @@ def items_of_file(channel: str, path: Path, numbers: Numbers, note: FileNote) ->
     except (*_UNREADABLE, pickle.UnpicklingError, zipfile.BadZipFile):
         start = b"\0"
     if b"\0" in start or path.stat().st_size > LONGEST_TEXT:
+        digest = hashlib.sha256()
         with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return [dataclasses.replace(numbers.add(channel, digest), opaque=True)]
+            while block := file.read(1 << 20):
+                digest.update(block)
+        return [dataclasses.replace(numbers.add(channel, digest.hexdigest()), opaque=True)]
     if path.stat().st_size > LONGEST_TEXT_BY_LINE:
         return [numbers.of_tree(channel, _long_text(path))]
     text = path.read_bytes().decode(errors="backslashreplace")

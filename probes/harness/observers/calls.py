@@ -13,6 +13,7 @@ from typing import Any
 from .. import user_frames
 from ..capture.call_tape import CallTape
 from ..capture.function_replay import FunctionReplay
+from ..library_versions import is_compiled_by_jax
 from ..protocol import WIDER_DTYPES, CallFacts, JitFacts, Site, TrialPlan
 from ..values import ArgumentWatch, data_in, fingerprint, is_array, is_numeric, kind_of, leaves, map_leaves, shape_of
 from ..xla import time_by_part
@@ -50,7 +51,7 @@ def _innermost_function(callee: Any) -> Any:
 
 
 def _is_jitted(function: Any) -> bool:
-    return type(function).__name__ in ("PjitFunction", "PmapFunction") or is_graph_function(function)
+    return is_compiled_by_jax(function) or is_graph_function(function)
 
 
 def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -106,10 +107,8 @@ class Calls:
     def watched(self, index: int, callee: Any) -> Any:
         """Return the function that the call site calls in place of `callee`."""
         function = _innermost_function(callee)
-        if type(function) is FunctionType:
-            origin = _origin(function.__code__)
-        else:
-            origin = "jax" if _is_jitted(function) else None
+        origin = _origin(function.__code__) if type(function) is FunctionType else None
+        origin = origin or ("jax" if _is_jitted(function) else None)
         origin = origin or ("backend" if is_interface(callee) else None)
         if origin is None:
             return callee

@@ -1,14 +1,14 @@
 """Watches the tensor networks that a script contracts, or records them without contracting them."""
 
+import functools
 import importlib
 import math
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import user_frames
+from .. import host_memory, user_frames
 from ..protocol import CallFacts, ContractionFacts, LoopFacts, NetworkFacts, Site
 from .calls import Calls
 from .gates import is_batched, is_staged
@@ -35,9 +35,12 @@ def _width(inputs: Sequence[Any], output: Any, sizes: dict[str, int], path: Sequ
     return width
 
 
+_memory_bytes = functools.cache(host_memory.total_bytes)
+
+
 def _require_room(width: float) -> None:
     """Fail at once if the path needs a tensor that cannot fit, before the contraction fills the memory."""
-    tc, memory = sys.modules["tensorcircuit"], os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    tc, memory = sys.modules["tensorcircuit"], _memory_bytes()
     if width + math.log2(LEAST_ELEMENT_BYTES) <= math.log2(memory) or is_staged():
         return
     if tc.backend.name == "numpy" or (tc.backend.name == "jax" and sys.modules["jax"].default_backend() == "cpu"):

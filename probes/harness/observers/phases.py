@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from .. import user_frames
+from ..library_versions import qualified_name
 from ..protocol import STAGING_PHASES, LineTime, Site
 
 # Fine enough to place a tenth of a second, and too rare to slow the script.
@@ -58,7 +59,7 @@ class Phases:
                 importing = importing or frame.f_code.co_name == "_find_and_load"
                 frame = frame.f_back
             phase = "import" if importing else self.staging[-1] if self.staging else self.execution
-            line, function = (user_frames.line_of(frame), frame.f_code.co_qualname) if frame else self.place[:2]
+            line, function = (user_frames.line_of(frame), qualified_name(frame.f_code)) if frame else self.place[:2]
             now = time.perf_counter()
             self.place = (line, function, phase)
             self.seconds[self.place] += now - self.charged_until

@@ -1,17 +1,16 @@
 """Counts the operations of a jitted function at each stage of its compilation."""
 
-import importlib
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from ..capture.function_replay import Call
+from ..library_versions import jaxprs_in
 from ..protocol import ProgramSize
 
 
 def _equations(jaxpr: Any) -> int:
-    inner = importlib.import_module("jax.extend.core").jaxprs_in_params
-    return sum(1 + sum(map(_equations, inner(equation.params))) for equation in jaxpr.eqns)
+    return sum(1 + sum(map(_equations, jaxprs_in(equation.params))) for equation in jaxpr.eqns)
 
 
 def _operations(text: str | None) -> int:

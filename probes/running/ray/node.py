@@ -5,7 +5,6 @@ import dataclasses
 import io
 import itertools
 import os
-import platform
 import shutil
 import signal
 import sys
@@ -21,6 +20,7 @@ from ...harness import launch
 from ...project.folder_copy import Mirror
 from ..budget import Budget
 from ..executor import Executor
+from ..machine import hardware
 from ..trial import Job, Trial
 
 # Results are verified for the user's own versions of these.
@@ -43,9 +43,7 @@ class Batch:
 
 def introduce() -> tuple[dict[str, str], str]:
     """Return this machine's versions, and its hardware in words."""
-    memory = psutil.virtual_memory().total / 2**30
-    hardware = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB"
-    return {name: metadata.version(name) for name in _PACKAGES}, hardware
+    return {name: metadata.version(name) for name in _PACKAGES}, hardware()
 
 
 def read_files(scratch: Path, places: list[Path]) -> Files:

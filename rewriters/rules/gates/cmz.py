@@ -197,6 +197,7 @@ RULE = Rule(
     tradeoff="The script then needs cotengra, and one-qubit gates are no longer merged before the path search.",
     find=find,
     rewrite=rewrite,
+    oldest_tensorcircuit="1.6",
     variants=("diagonal",),
     needs_jax=False,
 )

@@ -142,6 +142,7 @@ RULE = Rule(
     tradeoff="Each gate still compiles an `expm` of its own, until `merge_gates` builds them as one batch.",
     find=find,
     rewrite=rewrite,
+    oldest_tensorcircuit="1.5",
     needs_jax=False,
     followers=("merge_gates",),
 )

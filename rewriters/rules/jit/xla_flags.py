@@ -67,7 +67,7 @@ def rewrite(first_import: ast.stmt, evidence: Evidence, requested: Sequence[str]
     own = {flag.text: flag for flag in promising(record)}
     for flag in (own.get(text) or Flag(text, text, "set a flag", 0, 0) for text in dict.fromkeys([*own, *requested])):
         is_set = flag.name in os.environ.get(_NAME, "") or files_naming(flag.name, program.candidate, record)
-        if is_set or not is_supported(flag.text):
+        if is_set or not is_supported(flag.text, evidence.record):
             continue
         setting = _last_setting(evidence)
         patch = Patch(program, setting or first_import)
@@ -83,7 +83,7 @@ def rewrite(first_import: ast.stmt, evidence: Evidence, requested: Sequence[str]
         once = flag.saving * record.phases["compile"] - flag.slowdown * record.phases["first execution"]
         saving = EstimatedSaving(once, -flag.slowdown * record.phases["steady execution"])
         yield Proposal.of(patch, first_import, f"{flag.effect} ({flag.text})", comment, saving, flag.label)
-    if unknown := [text for text in requested if not is_supported(text)]:
+    if unknown := [text for text in requested if not is_supported(text, evidence.record)]:
         raise Declined(f"a tuning spec asks for {', '.join(unknown)}, which this XLA does not know")
 
 

@@ -153,6 +153,7 @@ RULE = Rule(
     tradeoff="COO and MVP need the full state, and COO a matrix too. An MPO suits only a shallow circuit on a chain.",
     find=find,
     rewrite=rewrite,
+    oldest_tensorcircuit="1.5",
     variants=("coo", "mvp", "mpo"),
     needs_jax=False,
 )

@@ -8,6 +8,7 @@ import tensorcircuit as tc
 
 from ..arrays import Array, take
 from ..engines.choice import engine_for
+from ..library_versions import parity
 from . import gather_pass, observables, observer
 from .doubling import doubled
 from .pure_state import MOST_QUBITS
@@ -21,7 +22,7 @@ def _traces(matrix: Array, strings: Sequence[observables.String]) -> Array:
     """Return the trace of each string times a flat density matrix, of which it reads one entry in each column."""
     columns = np.arange(1 << (matrix.size.bit_length() // 2), dtype="int32")
     flips, signs = np.array(strings, "int32").T[:, :, None]
-    weights = np.where(np.bitwise_count(columns & signs) & 1, -1, 1).astype("int8")
+    weights = np.where(parity(columns & signs), -1, 1).astype("int8")
     phases = np.array([(-1j) ** string.y_count for string in strings], matrix.dtype)
     return (take(matrix, (columns ^ flips) * len(columns) + columns) * weights).sum(axis=1) * phases
 

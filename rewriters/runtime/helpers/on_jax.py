@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import tensorcircuit as tc
 
+from ..library_versions import on_backend
 from .tracing import NOT_TRACEABLE, has_tracers
 
 _BACKENDS = {"tensorflow": "tensorflow", "torch": "pytorch"}
@@ -48,7 +49,7 @@ def on_jax(function: Any = None, items: bool = False, transformed: bool = False)
         return functools.partial(on_jax, items=items)
 
     @functools.partial(jax.jit, static_argnums=(0, 1))
-    @tc.set_function_backend("jax")
+    @on_backend("jax")
     def compiled(structure: Any, static: tuple[Any, ...], traced: list[Any]) -> Any:
         args, kwargs = structure.unflatten(x if y is None else y for x, y in zip(static, traced, strict=True))
         return function(*args, **kwargs)

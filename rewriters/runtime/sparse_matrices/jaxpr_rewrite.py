@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from ..library_versions import bind
 from .ell_matrix import Rows, is_constant, is_large_square, rows_of
 from .matrix_sum import MatrixSum
 
@@ -52,7 +53,7 @@ class Formula:
             result = _by_terms(step, operands) if any(map(_is_sparse, operands)) else None
             if result is None:
                 operands = [_formed(values[place], self.types[place].dtype) for place in step.operands]
-                result = step.primitive.bind(*operands, **step.primitive.get_bind_params(dict(step.params)))
+                result = bind(step.primitive, operands, dict(step.params))
             elif not _is_sparse(result):
                 result = result.astype(self.types[len(values)].dtype)
             values += result if step.primitive.multiple_results else [result]

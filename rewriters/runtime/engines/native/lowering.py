@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import library_versions
 from ...circuit.gate_forms import FIXED, ROTATIONS, Form
 from ...circuit.tape import Op, Structure
 
@@ -73,7 +74,7 @@ def _needs_matrix(op: Op) -> bool:
 
 def _keeps_parity(matrices: Any) -> bool:
     """Whether the matrices mix only basis states with the same parity."""
-    parity = np.bitwise_count(np.arange(matrices.shape[-1])) & 1
+    parity = library_versions.parity(np.arange(matrices.shape[-1]))
     return not matrices[..., parity[:, None] != parity].any()
 
 
