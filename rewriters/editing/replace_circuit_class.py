@@ -19,6 +19,15 @@ COMPILED_FRACTIONS = 0.95, 0.9, 0.6
 
 # TensorCircuit's own module has an older class of the first name, with other arguments.
 _DENSITY_MATRICES = ("tensorcircuit.DMCircuit", "tensorcircuit.DMCircuit2", "tensorcircuit.DensityMatrixCircuit")
+_OTHER_CLASSES = dict.fromkeys(_DENSITY_MATRICES, "CompiledDMCircuit")
+_OTHER_CLASSES |= dict.fromkeys(
+    ["tensorcircuit.MPSCircuit", "tensorcircuit.mpscircuit.MPSCircuit"], "CompiledMPSCircuit"
+)
+# TensorCircuit's functions that need a reduced density matrix, or eigenvalues without eigenvectors.
+_SPECTRA = re.compile(
+    r"tensorcircuit\.(quantum|quantities)\."
+    r"((entanglement_)?entropy|reduced_density_matrix|mutual_information|free_energy|(entanglement|log)_negativity|trace_distance)"
+)
 _OPERATORS = re.compile(r"tensorcircuit\..*\.(operator|sparse)_expectation")
 _FORWARD_MODE = frozenset("jvp jacfwd hessian linearize qng qng2 dynamics_matrix forward_mode".split())
 
@@ -28,8 +37,19 @@ def stock_circuits(program: Program) -> list[ast.Call]:
     return [call for call in calls if circuit_class(program, call) == "Circuit"]
 
 
-def density_matrices(program: Program) -> list[ast.Call]:
-    return [call for call in program.own(ast.Call) if program.qualified(call.func) in _DENSITY_MATRICES]
+def other_circuits(program: Program) -> list[ast.Call]:
+    """Return the density matrices and the matrix product states."""
+    return [call for call in program.own(ast.Call) if program.qualified(call.func) in _OTHER_CLASSES]
+
+
+def _spectra(evidence: Evidence) -> list[ast.Call]:
+    def is_spectrum(call: ast.Call) -> bool:
+        name = evidence.program.qualified(call.func)
+        if last_name(call.func) != "eigvalsh":
+            return bool(_SPECTRA.fullmatch(name))
+        return not name.startswith(("numpy.", "scipy.")) and len(call.args) == 1 and not call.keywords
+
+    return list(filter(is_spectrum, evidence.program.own(ast.Call))) if evidence.on_jax else []
 
 
 def compiled_circuits(program: Program) -> list[ast.Call]:
@@ -97,15 +117,19 @@ def switched(evidence: Evidence, name: str, comment: str) -> Patch:
     """Make every circuit that class of the runtime, whether it is TensorCircuit's or already compiled."""
     program = evidence.program
     stock, compiled, seen = stock_circuits(program), compiled_circuits(program), set[ast.AST]()
-    mixed = density_matrices(program) if name == "CompiledCircuit" else []
+    mixed = other_circuits(program) if name == "CompiledCircuit" else []
     owners = [function for call in stock + mixed for function in _owners(evidence, call, seen) if evidence.on_jax]
     operators = [call for call in program.own(ast.Call) if _OPERATORS.fullmatch(program.qualified(call.func))]
     words = program.names.union(node.attr for node in walk(program.tree, ast.Attribute))
-    patch = Patch(program, min([*stock, *mixed, *compiled, *owners, *operators], key=lambda node: node.lineno))
+    spectra = _spectra(evidence)
+    changed = [*stock, *mixed, *compiled, *owners, *operators, *spectra]
+    patch = Patch(program, min(changed, key=lambda node: node.lineno))
+    for call in spectra:
+        patch.wrap(call.func, patch.runtime("native_spectrum"))
     for call in stock + compiled:
         patch.replace(call.func, patch.runtime(name))
     for call in mixed:
-        patch.replace(call.func, patch.runtime("CompiledDMCircuit"))
+        patch.replace(call.func, patch.runtime(_OTHER_CLASSES[program.qualified(call.func)]))
     for call in stock + mixed if words & _FORWARD_MODE else []:
         patch.add_keyword(call, 'without="memory"')
     for function in owners:

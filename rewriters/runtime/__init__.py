@@ -13,6 +13,8 @@ PUBLIC = {
     "circuit.gather_pass": ["gathered"],
     "circuit.pure_state": ["CompiledCircuit"],
     "circuit.density_matrix": ["CompiledDMCircuit"],
+    "circuit.matrix_product_state": ["CompiledMPSCircuit"],
+    "circuit.spectra": ["native_spectrum"],
     "circuit.sparse_expectation": ["adjoint_expectation"],
     "circuit.wrappers.light_cone": ["ConeCircuit"],
     "circuit.wrappers.prefix_cache": ["CarriedCircuit"],

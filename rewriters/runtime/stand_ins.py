@@ -31,6 +31,8 @@ def _nothing(*args: Any, **options: Any) -> None:
 STAND_INS: dict[str, Function] = {
     **dict.fromkeys(["CompiledCircuit", "ConeCircuit", "CarriedCircuit"], _circuit(tc.Circuit)),
     "CompiledDMCircuit": _circuit(tc.DMCircuit),
+    "CompiledMPSCircuit": _circuit(tc.MPSCircuit),
+    "native_spectrum": _unchanged,
     **dict.fromkeys(["gathered", "matrix_free", "shots_of", "compiled_once", "each_state_once"], _unchanged),
     **dict.fromkeys(["scan_pairs", "scan_table"], _nothing),
     **dict.fromkeys(["use_saved_trees", "announce", "scan_layers", "scan_iterations"], _nothing),

@@ -67,7 +67,7 @@ def test_a_training_in_one_compiled_loop_is_capped_and_projected(runner, tmp_pat
 def test_a_long_path_search_is_stopped_and_projected(runner, tmp_path):
     search = """
 import cotengra
-optimizer = cotengra.HyperOptimizer(methods=["greedy"], optlib="random", max_repeats=10**8, max_time=500,
+optimizer = cotengra.HyperOptimizer(methods=["greedy"], optlib="random", max_repeats=10**5, max_time=500,
                                     parallel=False)
 tc.set_contractor("custom", optimizer=optimizer)
 c = tc.Circuit(3)
@@ -77,7 +77,7 @@ print(c.state())
 """
     (trial,) = runner.run(Job(Candidate.read(script(tmp_path, ENERGY + search)), 100))
     assert (trial.finished, trial.record.path_search_cut) == (True, True)
-    assert Timing.of(trial).staging > 400
+    assert Timing.of(trial).staging > trial.record.skipped_seconds > 0
 
 
 def test_an_original_that_is_stuck_compiling_gives_its_results_without_jit(runner, tmp_path):

@@ -13,7 +13,7 @@ from jax.experimental.sparse import BCOO
 
 from tc_optimize.rewriters.runtime import CompiledCircuit, adjoint_expectation, gathered
 from tc_optimize.rewriters.runtime.circuit import observer
-from tc_optimize.rewriters.runtime.engines.native import build, chunks, engine, stages
+from tc_optimize.rewriters.runtime.engines.native import build, chunks, engine, evolution, stages
 from tc_optimize.rewriters.runtime.engines.native.library import library_for
 
 from support.random_circuits import NAMES, PARAMETERS, random_circuit
@@ -48,7 +48,7 @@ def small_tiles(monkeypatch):
     """A dozen qubits then take many tiles and stages, as twenty do otherwise."""
     for name, value in {"TILE_BYTES": 16, "RUN_BYTES": 16, "MOST_SNAPSHOTS": 2}.items():
         monkeypatch.setattr(stages, name, value)
-    engine._evolve.cache_clear()
+    evolution.evolve_for.cache_clear()
 
 
 def close(found, expected, tolerance=1e-10):
@@ -102,6 +102,15 @@ def test_state_value_and_gradient_agree(instructions, seed, qubits):
 @pytest.mark.parametrize(("seed", "qubits"), [(6, 11), (7, 12), (8, 12), (9, 11)])
 def test_they_agree_across_tiles(instructions, small_tiles, seed, qubits):
     close(found_of(seed, qubits), expected_of(seed, qubits))
+
+
+@pytest.mark.parametrize(("seed", "qubits"), [(1, 2), (3, 5), (6, 11), (7, 12), (8, 12)])
+def test_forward_mode_agrees(instructions, small_tiles, seed, qubits):
+    function = functools.partial(cost, CompiledCircuit, **case(seed, qubits))
+    along = jax.jit(jax.vmap(lambda direction: jax.jvp(function, [THETA], [direction])[1]))
+    directions = np.array([DIRECTION, 0 * DIRECTION])
+    assert "evolve_tangent" in along.lower(directions).as_text()
+    close(along(directions), np.array([expected_of(seed, qubits)[2], 0]))
 
 
 @pytest.mark.parametrize(("seed", "qubits"), [(3, 5), (7, 12), (8, 12)])
@@ -232,11 +241,11 @@ def sparse_matrix(kind, qubits):
     random = np.random.default_rng(qubits)
     if kind == "random":
         return BCOO.from_scipy_sparse(scipy.sparse.random(2**qubits, 2**qubits, 0.05, rng=random) * (1 + 2j))
-    strings = random.integers(4, size=(12, qubits)) * (random.random((12, qubits)) < 0.3)
-    return tc.quantum.PauliStringSum2COO(strings.tolist(), random.normal(size=12) + 0.3j)
+    strings = random.integers(4, size=(24, qubits)) * (random.random((24, qubits)) < 0.3)
+    return tc.quantum.PauliStringSum2COO(strings.tolist(), random.normal(size=24) + 0.3j)
 
 
-@pytest.mark.parametrize(("kind", "qubits"), [("random", 7), ("Pauli sum", 3), ("Pauli sum", 13)])
+@pytest.mark.parametrize(("kind", "qubits"), [("random", 7), ("Pauli sum", 3), ("Pauli sum", 13), ("Pauli sum", 15)])
 def test_sparse_hamiltonians_as_constants_and_as_arguments(instructions, kind, qubits):
     matrix, parts = (
         sparse_matrix(kind, qubits),

@@ -6,14 +6,6 @@ It names only what is certain, so that no trial is spent on such a circuit and n
 from collections.abc import Sequence
 from typing import Any
 
-MIDWAY_MEASUREMENTS = (
-    "cond_measure",
-    "cond_measurement",
-    "mid_measure",
-    "mid_measurement",
-    "post_select",
-    "post_selection",
-)
 WIDEST_MATRIX = 4  # as in the runtime's tape
 _CONTROLLED = ("multicontrol", "cmz", "rzm")
 _FULL_RANK = ("swap", "iswap", "su4")

@@ -11,7 +11,7 @@ from ..determinism.sampler_seeds import shift_samplers
 from ..protocol import CircuitFacts, TrialPlan
 from ..values import shape_of
 from . import tensorflow_torch
-from .coverage import MIDWAY_MEASUREMENTS, why_uncovered
+from .coverage import why_uncovered
 
 # Gates of one family commute. The matrix of an exponential is not looked at, and is mostly ZZ.
 _FAMILIES = dict.fromkeys("z s t sd td rz phase cz oz rzz crz orz cphase cmz exp exp1".split(), "z")
@@ -68,7 +68,6 @@ class Circuits:
         self.tc = tc
         for owner in (tc.basecircuit.BaseCircuit, tc.MPSCircuit):
             owner.apply = owner.apply_general_gate = self._watched(owner.apply_general_gate)
-        self._watch_midway_measurements(tc.Circuit)
         if self.plan.stream:
             shift_samplers(tc, self.plan.stream)
         if self.plan.double:
@@ -87,33 +86,21 @@ class Circuits:
         def watched(circuit: Any, gate: Any, *qubits: Any, **options: Any) -> Any:
             self._note(circuit, options.get("name"), qubits)
             if type(circuit) in (self.tc.Circuit, self.tc.DMCircuit):
-                self._note_coverage(circuit, 1, why_uncovered(circuit, qubits, options))
+                self._note_coverage(circuit, why_uncovered(circuit, qubits, options))
             if self.plan.noise and isinstance(gate, self.tc.gates.Gate):
                 gate = self.tc.gates.Gate(self._perturbed(gate.tensor), name=gate.name)
             return apply(circuit, gate, *qubits, **options)
 
         return watched
 
-    def _watch_midway_measurements(self, owner: Any) -> None:
-        def watching(method: Callable[..., Any], name: str) -> Callable[..., Any]:
-            @functools.wraps(method)
-            def watched(circuit: Any, *args: Any, **options: Any) -> Any:
-                self._note_coverage(circuit, 0, f"no engine takes {name}")
-                return method(circuit, *args, **options)
-
-            return watched
-
-        for name in MIDWAY_MEASUREMENTS:
-            setattr(owner, name, watching(getattr(owner, name), name))
-
-    def _note_coverage(self, circuit: Any, gates: int, obstacle: str | None) -> None:
+    def _note_coverage(self, circuit: Any, obstacle: str | None) -> None:
         """Count a plain circuit's gates under the reason for which the runtime would hand it back, or under ""."""
         reason, earlier = self._coverage.get(circuit, ("", 0))
         counts = self.facts.coverage
         counts[reason] = counts.get(reason, 0) - earlier
         reason = reason or obstacle or ""
-        counts[reason] = counts.get(reason, 0) + earlier + gates
-        self._coverage[circuit] = reason, earlier + gates
+        counts[reason] = counts.get(reason, 0) + earlier + 1
+        self._coverage[circuit] = reason, earlier + 1
 
     def attach_runtime(self, observer: Any) -> None:
         """Become the observer of an optimized script's circuits, which apply no gates of TensorCircuit's."""

@@ -21,6 +21,7 @@ _OPERATION = re.compile(r"(?m)^\s+(?:ROOT )?%(\S+) = .*?\s([a-z][\w-]*)\((.*)")
 _SCOPE = re.compile(r"tc_part_(\w+)")
 _NATIVE = re.compile(r'custom_call_target="[\w.]*native\.[^"]*\.(\w+)"')
 _CONTAINERS = ("while", "call", "conditional")  # their time is that of the operations inside
+_ALGEBRA = ("eigenvalues", "overlaps")
 _MEASURING = re.compile(r"expectation|measurements|sample|measure$|_product$")
 _NOT_THE_CIRCUIT = re.compile(r"tensorcircuit\.(quantum|experimental|backends|interfaces)")
 
@@ -53,7 +54,7 @@ def label_states(tc: Any) -> None:
 
 def _part_of(operation: str) -> str:
     if native := _NATIVE.search(operation):
-        return OBSERVABLE if _MEASURING.search(native[1]) else OTHER if native[1] == "eigenvalues" else CIRCUIT
+        return OBSERVABLE if _MEASURING.search(native[1]) else OTHER if native[1] in _ALGEBRA else CIRCUIT
     return str([OTHER, *_SCOPE.findall(operation)][-1])
 
 

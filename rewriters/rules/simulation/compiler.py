@@ -1,4 +1,4 @@
-"""`tc.Circuit` and `tc.DMCircuit` become circuits that record their gates, and have an engine run them.
+"""`tc.Circuit`, `tc.DMCircuit` and `tc.MPSCircuit` become circuits that record their gates for a faster engine.
 
 TensorCircuit hands XLA a few operations for every gate, so compiling takes longer with each layer, and each gate
 reads the whole state. `CompiledCircuit` records the gates, whatever code produced them. On a CPU they run in C++;
@@ -34,7 +34,7 @@ LEAST_COVERED = 0.1
 
 
 def _plain(program: Program) -> list[ast.Call]:
-    return stock_circuits(program) + replace_circuit_class.density_matrices(program)
+    return stock_circuits(program) + replace_circuit_class.other_circuits(program)
 
 
 def _rolled(program: Program) -> list[ast.Call]:
@@ -52,7 +52,8 @@ def _for_compile_time(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]
     if not replace_circuit_class.can_record(evidence) or circuits.qubits == 1:
         return
     widths = filter(None, map(replace_circuit_class.width_of, evidence.record.calls))
-    if min(widths, default=circuits.qubits) > MOST_QUBITS:
+    has_mps = any("MPS" in evidence.program.qualified(call.func) for call in _plain(evidence.program))
+    if min(widths, default=circuits.qubits) > MOST_QUBITS and not has_mps:
         raise Declined(f"the compiler keeps the full state, and so takes at most {MOST_QUBITS} qubits")
     if (covered := replace_circuit_class.covered_fraction(evidence)) >= LEAST_COVERED:
         comment = "# The gates are recorded, and run by a faster engine."

@@ -48,6 +48,11 @@ def current_trace() -> Any:
     return trace_state()
 
 
+def is_staging() -> bool:
+    """Tell whether JAX is tracing in order to compile."""
+    return is_traced(jax.device_put(np.float32(0)))
+
+
 def _is_gathering() -> bool:
     """A scan or a gradient inside the function does not count, since nothing would fill its placeholders in."""
     return _GATHERING.get() is not None and bool(_GATHERING.get() == current_trace())
@@ -69,7 +74,7 @@ def measure(together: Callable[[Array, Any], Array], array: Array, string: Any, 
     return together(array, [string]).astype(dtype).reshape(())
 
 
-def _calling(equation: Any, function: Callable[..., Sequence[Array]], **fields: Any) -> Any:
+def calling(equation: Any, function: Callable[..., Sequence[Array]], **fields: Any) -> Any:
     return equation.replace(primitive=_CALL, params={"function": function}, **fields)
 
 
@@ -81,7 +86,7 @@ def _needed(jaxpr: Any) -> list[Any]:
         if equation.effects or not needed.isdisjoint(equation.outvars):
             if equation.primitive is _PACK:
                 gathering = sources.gathering(equation.invars, equation.params["dtype"])
-                equation = _calling(equation, gathering, invars=gathering.needed)
+                equation = calling(equation, gathering, invars=gathering.needed)
             needed.update(variable for variable in equation.invars if not isinstance(variable, core.Literal))
             kept.append(equation)
     return kept[::-1]
@@ -102,7 +107,7 @@ def _with_joint_measurements(equations: list[Any]) -> list[Any]:
             merged.append(equation)
         elif group := by_array.pop((equation.invars[0], equation.params["together"]), None):
             function = functools.partial(_measure_all, equation.params, [x.params["string"] for x in group])
-            merged.append(_calling(equation, function, outvars=[x.outvars[0] for x in group]))
+            merged.append(calling(equation, function, outvars=[x.outvars[0] for x in group]))
     return merged
 
 
@@ -111,7 +116,7 @@ def gathered(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def gathering(*args: Any, **kwargs: Any) -> Any:
-        if not is_traced(jax.device_put(np.float32(0))):
+        if not is_staging():
             return function(*args, **kwargs)
         results = []
 

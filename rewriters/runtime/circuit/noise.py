@@ -89,3 +89,16 @@ def jumps_of(tape: Tape, gather: bool) -> Jumps | None:
         index = jump.slot + np.arange(jump.operators * side**2).reshape(-1, side, side)
         rows[: jump.operators] = np.kron(index, np.eye(4 // side, dtype=int))
     return Jumps(table, np.array([x.operators for x in jumps], "int32"), _packed([x.draw for x in jumps], gather))
+
+
+def branches(state: Array, kraus: Array, qubits: tuple[int, ...]) -> Array:
+    """Return, as rows, the state after each of these Kraus operators."""
+    xp, count = library(state if library(state) is not np else kraus), len(qubits)
+    tensor = state.reshape([2] * (state.size.bit_length() - 1))
+    front = xp.moveaxis(tensor, qubits, range(count)).reshape(1 << count, -1)
+    applied = (kraus.reshape(-1, 1 << count, 1 << count) @ front).reshape(-1, *tensor.shape)
+    return xp.moveaxis(applied, range(1, count + 1), [qubit + 1 for qubit in qubits]).reshape(len(applied), -1)
+
+
+def squared_norms(states: Array) -> Array:
+    return (states.real**2 + states.imag**2).sum(axis=-1)

@@ -8,9 +8,10 @@ import tensorcircuit as tc
 
 from ..arrays import Array, library
 from ..engines.choice import Engine, engine_for
+from ..engines.native import engine as native
 from . import gather_pass, noise, observables, observer
 from .recorder import Recorder, add_methods, as_tensor, flat_start, frozen, replay
-from .tape import CHANNELS, GATES, Evolution, Structure
+from .tape import CHANNELS, GATES, Evolution, Structure, Tape
 
 # The state is dense, which TensorCircuit's need not be.
 MOST_QUBITS = 26
@@ -24,6 +25,7 @@ _SHAPES = {"default": (-1,), "ket": (-1, 1), "bra": (1, -1)}
 class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
     _stock = _Stock
     _most_qubits: float = MOST_QUBITS
+    _collapsed: Array | None = None  # the state after the last jump whose pick was returned; the tape starts there
 
     def __init__(self, nqubits: int, *args: Any, without: str = "", **options: Any) -> None:
         """Takes the arguments of `tc.Circuit`. `without` names passes to switch off, as in "native memory"."""
@@ -34,32 +36,65 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         """The random number is drawn here, so that a replay finds it among the arguments."""
         if arguments.get("status") is None:
             arguments["status"] = tc.backend.implicit_randu()[0]
-        before = self._at_final_state() if name == "general_kraus" else None
-        if not self._record(name, index, arguments):
+        gives_pick, given = name == "general_kraus", dict(arguments)
+        with_prob = gives_pick and given.pop("with_prob", False)
+        is_native = self._engine() is native
+        before = self._at_final_state() if gives_pick and not is_native else None
+        if with_prob and is_native:
+            self._go_on_from(self._state())
+        if not self._record(name, index, given):
             self._hand_over(f"no engine takes this {name} channel")
             return replay(self, name, index, arguments)
         if before is not None:  # only for the pick, which a jit drops unless the script reads it
             return replay(before, name, index, arguments)
+        if gives_pick:
+            return self._jump(with_prob)
         return as_tensor(noise.last_pick(self._tape, tc.dtypestr)) if name == "unitary_kraus" else None
 
-    def cond_measurement(self, *args: Any, **options: Any) -> Any:
-        self._hand_over("cond_measure reads an outcome in the middle of the circuit")
-        return self.cond_measurement(*args, **options)
+    def _jump(self, with_prob: bool) -> Any:
+        """Run the tape up to the jump that ends it, and return what `general_kraus` does."""
+        evolution, channel = self._evolution(), self._tape.channels[len(self._tape.ops) - 1]
+        state, pick = native.trajectory(evolution, self._passes, tc.backend.name == "jax")
+        self._go_on_from(observer.current.computed(state, native.NAME))
+        if not with_prob:
+            return as_tensor(pick)
+        kraus = evolution.entries[channel.slot : channel.slot + channel.operators * 4 ** len(channel.qubits)]
+        weights = noise.squared_norms(noise.branches(evolution.start, kraus, channel.qubits))
+        return as_tensor(pick), list(map(as_tensor, weights))
 
-    cond_measure = cond_measurement
+    def _go_on_from(self, state: Array) -> None:
+        self._collapsed, self._tape = state, Tape(self._tape.qubits)
+        self._tape.has_only_gates = False
+        self._cached.clear()
+
+    def mid_measurement(self, index: int, keep: int = 0) -> Array:
+        if not (isinstance(self, Recorder) and self._record("mid_measurement", (index,), {"keep": keep})):
+            if isinstance(self, Recorder):
+                self._hand_over("no engine takes this post-selection")
+            return self.mid_measurement(index, keep)
+        return as_tensor(np.array(keep, "int32"))
+
+    mid_measure = post_select = post_selection = mid_measurement
 
     def _engine(self) -> Engine:
         return engine_for(self._tape, tc.dtypestr, self._passes, tc.backend.name == "jax")
 
+    def _first_state(self) -> Array | None:
+        if self._collapsed is not None:
+            return self._collapsed
+        return None if self.inputs is None else flat_start(self.inputs)
+
+    def _evolution(self) -> Evolution:
+        tape, gather = self._tape, self._passes.gather
+        angles, entries = self._numbers()
+        ops, entries = noise.with_mixtures(tape, entries, gather)
+        structure = Structure(tape.qubits, ops, tuple(tape.exponents), tape.unitary)
+        return Evolution(structure, angles, entries, self._first_state(), noise.jumps_of(tape, gather))
+
     def _evolve(self) -> Array:
-        tape, gather, engine = self._tape, self._passes.gather, self._engine()
-        state = None if self.inputs is None else flat_start(self.inputs)
-        if tape.ops or state is None:
-            angles, entries = self._numbers()
-            ops, entries = noise.with_mixtures(tape, entries, gather)
-            structure = Structure(tape.qubits, ops, tuple(tape.exponents), tape.unitary)
-            evolution = Evolution(structure, angles, entries, state, noise.jumps_of(tape, gather))
-            state = engine.final_state(evolution, self._passes, tc.backend.name == "jax")
+        engine, state = self._engine(), None if self._tape.ops else self._first_state()
+        if state is None:
+            state = engine.final_state(self._evolution(), self._passes, tc.backend.name == "jax")
         return observer.current.computed(state, engine.NAME)
 
     def _expectations(self, strings: Sequence[observables.String]) -> Array:
@@ -83,7 +118,8 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
 
     def _measures_state(self, options: dict[str, Any]) -> bool:
         """A light cone drops gates as if they were unitary, and noise needs the gates themselves."""
-        return options.get("noise_conf") is None and (self._tape.unitary or not options.get("enable_lightcone"))
+        is_unitary = self._tape.unitary and self._tape.has_only_gates
+        return options.get("noise_conf") is None and (is_unitary or not options.get("enable_lightcone"))
 
     def _of_letters(self, letters: dict[int, str], options: dict[str, Any]) -> Array | None:
         if not (self._passes.observables and self._measures_state(options)):
@@ -101,7 +137,7 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
 
     def append(self, c: Any, indices: Sequence[int] | None = None) -> Any:
         calls = _calls_of(c) if indices is not None or c._nqubits == self._nqubits else None
-        if calls is None or self._tape.channels:
+        if calls is None or not self._tape.has_only_gates:
             self._hand_over("an appended circuit has a channel, an instruction or an unknown gate")
             return self.append(c, indices)
         for name, qubits, arguments in calls:
@@ -117,7 +153,7 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
 def _calls_of(circuit: Any) -> list[tuple[str, tuple[int, ...], dict[str, Any]]] | None:
     """Return the gates of a circuit to append. Channels give None, since TensorCircuit leaves some out."""
     if isinstance(circuit, CompiledCircuit):
-        return None if circuit._tape.channels else list(circuit._calls)
+        return list(circuit._calls) if circuit._tape.has_only_gates else None
     if type(circuit) is not _Stock or circuit._extra_qir or circuit._d != 2:
         return None
     calls = []

@@ -18,8 +18,6 @@ from .gate_forms import ROTATIONS
 from .options import Passes
 from .tape import GATES, Tape
 
-# Whatever reads one of these needs the tensor network.
-_NETWORK = ("_nodes", "_front", "_qir", "_extra_qir", "_start_index", "_measure_counter")
 _TURNS = {name: factors[0][1] for name, factors in ROTATIONS.items() if len(factors) == 1}
 _INTEGERS = frozenset([int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
 _REAL = float | np.floating
@@ -31,6 +29,8 @@ class Recorder:
 
     _stock: Any  # that class
     _most_qubits: float
+    # Whatever reads one of these needs the tensor network.
+    _network: tuple[str, ...] = ("_nodes", "_front", "_qir", "_extra_qir", "_start_index", "_measure_counter")
     circuit_param: dict[str, Any]
 
     def _start(self, nqubits: Any, without: str, args: Sequence[Any], options: dict[str, Any], **starts: int) -> None:
@@ -97,13 +97,16 @@ class Recorder:
             replay(self, name, qubits, arguments)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _NETWORK:
+        if name not in self._network:
             raise AttributeError(f"'Circuit' object has no attribute {name!r}")
         self._hand_over(f"{sys._getframe(1).f_code.co_name} needs the tensor network")
         return getattr(self, name)
 
     def _positions(self, qubits: Sequence[Any]) -> tuple[int, ...] | None:
         return _positions(self._tape.qubits, *qubits) if _INTEGERS.issuperset(map(type, qubits)) else None
+
+    def _survives_split(self, first: int, split: Any) -> bool:
+        return self._tape.survives_split(first, split)
 
     def _record(self, name: str, qubits: tuple[Any, ...], arguments: dict[str, Any]) -> bool:
         positions, tape, angle = self._positions(qubits), self._tape, arguments.get("theta")
@@ -115,7 +118,7 @@ class Recorder:
             given = {key: value for key, value in arguments.items() if not _is_idle(key, value)}
             is_covered = positions and tape.record(name, positions, given)
             arguments = {key: frozen(value) for key, value in arguments.items()}
-        if not (is_covered and tape.survives_split(first, split)):
+        if not (is_covered and self._survives_split(first, split)):
             return False
         observer.current.recorded(self, name, qubits)
         self._calls.append((name, positions if positions == qubits else tuple(map(int, qubits)), arguments))
@@ -161,6 +164,8 @@ class Recorder:
         return total
 
     def expectation(self, *ops: Any, **options: Any) -> Array:
+        if not isinstance(self, Recorder):  # an argument may have handed the circuit back
+            return self.expectation(*ops, **options)
         ops = tuple((operator, [qubits] if isinstance(qubits, int) else list(qubits)) for operator, qubits in ops)
         value = None
         if self._positions([qubit for _, qubits in ops for qubit in qubits]):
@@ -172,6 +177,8 @@ class Recorder:
     def expectation_ps(
         self, x: Any = None, y: Any = None, z: Any = None, ps: Any = None, *args: Any, **options: Any
     ) -> Any:
+        if not isinstance(self, Recorder):
+            return self.expectation_ps(x, y, z, ps, *args, **options)
         given = {"x": x, "y": y, "z": z} if ps is None else tc.quantum.ps2xyz(ps)
         given = {letter: list(qubits) for letter, qubits in given.items() if qubits is not None}
         letters = [letter for letter in given for _ in given[letter]]
@@ -253,13 +260,14 @@ def _reader(name: str) -> Callable[..., Any]:
     return lambda self, *args, **options: getattr(self._at_final_state(), name)(*args, **options)
 
 
-def add_methods(owner: Any, channels: Iterable[str], readers: Iterable[str]) -> None:
+def add_methods(owner: Any, channels: Sequence[str], readers: Iterable[str]) -> None:
     """Give a drop-in its gates, its channels, and the methods that depend on the final state alone."""
     for name in GATES:
         for spelling in (name, name.upper(), *(alias for gate, alias in owner.gate_aliases if gate == name)):
             setattr(owner, spelling, _gate(name))
     for name in channels:
         setattr(owner, name, _channel(name))
-    owner.apply_general_kraus = owner.general_kraus
+    if channels:
+        owner.apply_general_kraus = owner.general_kraus
     for name in readers:
         setattr(owner, name, _reader(name))

@@ -106,6 +106,7 @@ class Tape:
         self.exponents: list[tuple[tuple[int, bytes], ...]] = []
         self.channels: dict[int, Channel] = {}  # by the position of the operation that stands for each
         self.unitary = True
+        self.has_only_gates = True  # no channel and no measurement has acted, also none before this tape
         self._named: dict[Any, tuple[int, int] | None] = {}  # what `_kraus` gave for a channel's arguments
 
     def record(self, name: str, qubits: tuple[int, ...], arguments: dict[str, Any]) -> bool:
@@ -114,8 +115,9 @@ class Tape:
             return not arguments and self._add(qubits, FIXED[name])
         if name in ROTATIONS:
             return self._rotation(name, qubits, arguments)
-        if name in CHANNELS:
-            return self._channel(name, qubits, **arguments)
+        if name in (*CHANNELS, "mid_measurement"):
+            self.has_only_gates = False
+            return (self._channel if name in CHANNELS else self._post_selection)(name, qubits, **arguments)
         given = {"unitary" if key in ("hermitian", "hamiltonian") else key: x for key, x in arguments.items()}
         required, optional = _ARGUMENTS.get(name, ({None}, set()))
         return required <= given.keys() <= required | optional and bool(getattr(self, f"_{name}")(qubits, **given))
@@ -216,6 +218,9 @@ class Tape:
             self.ops.append(Op(qubits, gate_forms.IDENTITIES[len(qubits)], jump=name not in MIXTURES))
             self.unitary = False
         return bool(found)
+
+    def _post_selection(self, name: str, qubits: tuple[int, ...], keep: Any) -> bool:
+        return _integer(keep) in (0, 1) and self._any(qubits, gate_forms.HIGH if keep else gate_forms.LOW)
 
     def _multicontrol(self, qubits: tuple[int, ...], unitary: Any, ctrl: Any = 1) -> bool:
         values = [ctrl] if isinstance(ctrl, int) else ctrl

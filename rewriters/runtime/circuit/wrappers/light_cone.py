@@ -100,8 +100,10 @@ class ConeCircuit(CompiledCircuit):
 
     def _takes_cone(self, factors: Factors, options: dict[str, Any]) -> bool:
         """Cones are used until those of this state have cost as much as the state itself would."""
-        is_plain = self.inputs is None and self._tape.unitary and options.get("noise_conf") is None
-        if not is_plain or "state" in self._cached or (width := self._cones().width(factors)) > MOST_QUBITS:
+        is_plain = self.inputs is None and self._tape.unitary and self._tape.has_only_gates
+        if not is_plain or options.get("noise_conf") is not None:
+            return False
+        if "state" in self._cached or (width := self._cones().width(factors)) > MOST_QUBITS:
             return False
         spent = self._remembered("spent", lambda: [0])
         spent[0] += 1 << width

@@ -84,4 +84,4 @@ class CarriedCircuit(CompiledCircuit):
         return state
 
     def _state(self) -> Array:
-        return self._remembered("state", self._evolve if self._tape.channels else self._resumed)
+        return self._remembered("state", self._resumed if self._tape.has_only_gates else self._evolve)

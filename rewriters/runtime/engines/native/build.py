@@ -150,6 +150,9 @@ def ensure_in(folder: Path, real: str) -> Path:
 
 if __name__ == "__main__":
     try:
-        print(ensure_in(Path(sys.argv[2]) if sys.argv[2:] else user_cache(), sys.argv[1]))
+        # Also beside an installed runtime, which then needs no build in a batch job with another home folder.
+        for folder in map(Path, sys.argv[2:]) if sys.argv[2:] else reversed(caches()):
+            if folder != CACHE_BESIDE_SOURCE or os.access(folder.parent, os.W_OK):
+                print(ensure_in(folder, sys.argv[1]))
     except (BuildError, OSError) as error:
         sys.exit(f"The native engine cannot be built: {error}.")

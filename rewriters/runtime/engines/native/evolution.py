@@ -1,5 +1,6 @@
 """Runs a circuit in the native engine, as an operation that JAX can differentiate and batch."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,6 +56,22 @@ class Evolve(OperationWithAdjoint):
         outputs = [(self._numbers.size, native.real), (size if self._has_start else 0, native.complex)]
         of_numbers, of_start = native.call("evolve_adjoint", inputs, outputs)
         return [of_numbers, of_start[..., : self._size]] if self._has_start else [of_numbers]
+
+    def run_tangent(self, residuals: Sequence[Array], tangents: dict[int, Array]) -> list[Array]:
+        native, (numbers, *states) = self._native, residuals
+        start = states[0] if self._has_start else None
+        if self._has_start and self._structure.unitary:  # the final state was kept, and the adjoint undoes the circuit
+            start = self.run_adjoint(residuals, [states[0].conj()])[1].conj()
+        padded = (
+            np.zeros(0, native.complex) if x is None else padded_to(x, self._padded_size)
+            for x in (start, tangents.get(1))
+        )
+        inputs = [self._plan, numbers, next(padded), tangents.get(0, np.zeros(0, native.real)), next(padded)]
+        (change,) = native.call("evolve_tangent", inputs, [(self._padded_size, native.complex)])
+        return [change[..., : self._size]]
+
+
+evolve_for = functools.lru_cache(maxsize=256)(Evolve)
 
 
 def numbers_of(evolution: Evolution) -> tuple[Numbers, Any]:

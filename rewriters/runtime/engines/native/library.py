@@ -16,7 +16,10 @@ import numpy as np
 from ...arrays import Array, is_traced
 from . import build
 
-_FUNCTIONS = ("evolve", "evolve_adjoint", "expectations", "expectations_adjoint", "table_product", "coordinate_product")
+_FUNCTIONS = (
+    "evolve evolve_adjoint evolve_tangent collapse overlaps eigenvalues "
+    "expectations expectations_adjoint table_product coordinate_product"
+).split()
 
 
 class _Array(ctypes.Structure):

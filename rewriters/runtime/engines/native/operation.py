@@ -1,8 +1,8 @@
 """A JAX primitive for code that JAX cannot see into, with rules for batching and for derivatives of any order.
 
 An operation runs a whole batch at once. Each operand then has `depth` leading axes, of length 1 where the members
-share it. Gradients use the operation's own adjoint. Forward mode, higher derivatives and other devices than the CPU
-use its twin in plain JAX.
+share it. Gradients use the operation's own adjoint. Higher derivatives, other devices than the CPU and, unless
+the operation has its own, forward mode use its twin in plain JAX.
 """
 
 import abc
@@ -86,6 +86,10 @@ class OperationWithAdjoint(Operation):
     def run_adjoint(self, residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
         """Compute the cotangents of all inputs, for each member of a batch."""
 
+    def run_tangent(self, residuals: Sequence[Array], tangents: dict[int, Array]) -> Sequence[Array] | None:
+        """Compute the tangents of the outputs from those of some inputs. Return None to leave that to the twin."""
+        return None
+
     def jvp(self, depth: int, operands: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         outputs, active = self(*operands, depth=depth), active_among(tangents)
         linear = _Linearized(self, active, tuple((x.shape[depth:], x.dtype) for x in operands))
@@ -114,7 +118,9 @@ class _Linearized(Operation):
         return jax.jvp(*self.at(operands[:-count]), list(operands[-count:]))[1]
 
     def run(self, depth: int, *operands: Array) -> Sequence[Array]:
-        return vectorized(self.in_jax, depth)(*map(jnp.asarray, operands))
+        count = len(self.active)
+        own = self.base.run_tangent(operands[:-count], dict(zip(self.active, operands[-count:], strict=True)))
+        return own or vectorized(self.in_jax, depth)(*map(jnp.asarray, operands))
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,21 @@ class CircuitPlan(NamedTuple):
     stages: list[Stage]
 
 
+class Jump(NamedTuple):
+    first_mask: int  # of its qubit, in the index of a state's real numbers
+    second_mask: int  # 0 if it has one qubit
+    operators: int
+    slot: int  # of their entries, which follow each other
+    draw: int  # the index of its random number
+
+
+class JumpPlan(NamedTuple):
+    qubits: int
+    entries: int  # it reads no more than so many
+    draws: int
+    jumps: list[Jump]
+
+
 class PauliString(NamedTuple):
     number: int  # among the expectations
     sign: int
@@ -113,7 +128,7 @@ class ObservablePlan(NamedTuple):
     groups: list[FlipGroup]
 
 
-def packed(plan: CircuitPlan | ObservablePlan) -> Array:
+def packed(plan: CircuitPlan | JumpPlan | ObservablePlan) -> Array:
     """Lay out tuples as C structs of 32-bit words, and each list as an offset and a count."""
     words: list[int] = []
     waiting: deque[tuple[int, list[Any]]] = deque()

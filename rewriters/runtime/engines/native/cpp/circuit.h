@@ -1,4 +1,4 @@
-// Runs a whole circuit on one state, and computes its gradient by the adjoint method.
+// Runs a whole circuit on one state, and computes its derivatives: in forward mode, or by the adjoint method.
 #pragma once
 #include "coefficients.h"
 #include "stage.h"
@@ -44,7 +44,36 @@ class Circuit {
     for (int slot = 0; slot < plan_.numbers; slot++) of_numbers[slot] = totals[slot];
   }
 
+  // Computes how the state changes with the numbers and the start. Any of the three inputs after `numbers` may be null.
+  void push_forward(const Real* numbers, const Real* start, const Real* of_numbers, const Real* of_start,
+                    Real* change) {
+    // A column of a Jacobian changes one number, so most layers have nothing to do, or only carry the change along.
+    if (is_zero(of_start, reals_)) of_start = nullptr;
+    if (is_zero(of_numbers, plan_.numbers)) {
+      if (of_start) evolve(numbers, of_start, change);
+      else memset(change, 0, sizeof(Real) * reals_);
+      return;
+    }
+    const Workspace changes(Workspace::CHANGES, sizeof(Real) * plan_.coefficients);
+    const Workspace state(Workspace::STATES, plan_.stages.count > 1 ? sizeof(Real) * reals_ : 0);
+    if (!prepare(numbers) || !exists(changes.as<Real>()) || !exists(state.as<Real>())) return;
+    Coefficients(plan_, numbers).push_forward(of_numbers, changes.as<Real>());
+    for (const Stage& stage : plan_.stages) {
+      const Forward arrays{start, of_start, &stage + 1 < plan_.stages.end() ? state.as<Real>() : nullptr, change};
+      for_each_tile(stage, tiles_of(stage), StageRunner::bytes_for_changes(stage), [&](StageRunner runner, long) {
+        runner.push_forward(arrays, changes.as<Real>() + stage.first_coefficient);
+      });
+      start = state.as<Real>(), of_start = change;
+    }
+  }
+
  private:
+  static bool is_zero(const Real* numbers, long count) {
+    for (long k = 0; numbers && k < count; k++)
+      if (numbers[k] != 0) return false;
+    return true;
+  }
+
   // A circuit that cannot be undone keeps a state for each stage within these limits, and recomputes beyond them.
   static constexpr long CHECKPOINT_BYTES = 64 << 20, MOST_CHECKPOINTS = 64;
 
@@ -88,10 +117,10 @@ class Circuit {
   }
 
   template <class Run>
-  void for_each_tile(const Stage& stage, long tiles, bool is_forward, const Run& run) {
+  void for_each_tile(const Stage& stage, long tiles, long bytes, const Run& run) {
     const long parts = parts_for(tiles);
     pool.for_each(parts, [&](long part) {
-      const Workspace memory(Workspace::TILE, StageRunner::bytes_needed(stage, is_forward));
+      const Workspace memory(Workspace::TILE, bytes);
       if (!exists(memory.as<char>())) return;
       const Real* coefficients = coefficients_.as<Real>() + stage.first_coefficient;
       for (long tile = part * (tiles / parts); tile < (part + 1) * (tiles / parts); tile++)
@@ -102,7 +131,8 @@ class Circuit {
   void forward(int first, int last, const Real* from, Real* to) {
     for (int index = first; index < last; index++, from = to) {
       const Stage& stage = plan_.stages[index];
-      for_each_tile(stage, tiles_of(stage), true, [&](StageRunner runner, long) { runner.forward(from, to); });
+      for_each_tile(stage, tiles_of(stage), StageRunner::bytes_needed(stage, true),
+                    [&](StageRunner runner, long) { runner.forward(from, to); });
     }
   }
 
@@ -112,7 +142,7 @@ class Circuit {
     // From all qubits 0, the first stage has zeros in all tiles but the first.
     const long tiles = index || of_start_ ? tiles_of(stage) : 1, parts = parts_for(tiles);
     memset(partial_sums_, 0, sizeof(double) * parts * stage.coefficients);
-    for_each_tile(stage, tiles, false, [&](StageRunner runner, long part) {
+    for_each_tile(stage, tiles, StageRunner::bytes_needed(stage, false), [&](StageRunner runner, long part) {
       runner.backward(arrays, plan_.is_unitary, partial_sums_ + part * stage.coefficients);
     });
     for (long part = 0; part < parts; part++)

@@ -20,6 +20,21 @@ class Coefficients {
     for (const Product& product : plan_.products) compute(product, coefficients + product.coefficient);
   }
 
+  // Computes how the coefficients change with the numbers. The change of an angle stands in its first place.
+  void push_forward(const Real* of_numbers, Real* changes) const {
+    for (const Angle& angle : plan_.angles) {
+      double sum = 0;
+      for (const Summand& summand : angle.summands) sum += summand.weight * of_numbers[summand.slot];
+      changes[angle.coefficient] = sum;
+    }
+    const Coefficients change(plan_, of_numbers);
+    for (const Product& product : plan_.products) {
+      if (!product.is_variable) continue;
+      if (!product.factors.count) change.compute(product, changes + product.coefficient);
+      else store(derivative(product, change), product.side, changes + product.coefficient);
+    }
+  }
+
   // Adds the gradient of the numbers to `sums`.
   void pull_back(const double* gradient, double* sums) const {
     for (const Angle& angle : plan_.angles)
@@ -76,6 +91,34 @@ class Coefficients {
     return given;
   }
 
+  // By the angle of a form.
+  Matrix derivative(const Factor& factor) const {
+    const CosAndSin turn = cos_and_sin(factor);
+    Matrix sum = {};
+    sum.add(turn.sin * Complex{-factor.rate, 0}, constant(factor.constant + 1));
+    return sum.add(turn.cos * Complex{factor.rate, 0}, constant(factor.constant + 2));
+  }
+
+  Matrix derivative(const Product& product, const Coefficients& change) const {
+    Matrix whole = Matrix::identity(), sum = {};
+    for (const Factor& factor : product.factors) {
+      Matrix own = {};
+      if (factor.kind == Factor::EXPONENTIAL) exponential(exponent(factor), &(own = change.exponent(factor)));
+      else if (factor.kind == Factor::ENTRIES) own = change.matrix(factor);
+      else if (factor.rate != 0) own.add(change.number(factor.slot), derivative(factor));
+      const Matrix value = matrix(factor);
+      sum = (value * sum).add({1, 0}, own * whole), whole = value * whole;
+    }
+    return sum;
+  }
+
+  // A gate on one qubit stands in every other row and column.
+  static void store(const Matrix& matrix, int side, Real* entries) {
+    for (int row = 0; row < 4; row += 4 / side)
+      for (int column = 0; column < 4; column += 4 / side)
+        *entries++ = matrix.re[row][column], *entries++ = matrix.im[row][column];
+  }
+
   void pull_back(const Factor& factor, Matrix gradient, double* sums) const {
     if (factor.kind == Factor::EXPONENTIAL) {
       exponential(exponent(factor).adjoint(), &gradient);
@@ -86,11 +129,7 @@ class Coefficients {
         if (factor.entries[k] >= 0)
           add(sums, factor.entries[k], {gradient.re[k / 4][k % 4], gradient.im[k / 4][k % 4]});
     } else if (factor.rate != 0) {
-      const CosAndSin turn = cos_and_sin(factor);
-      Matrix derivative = {};
-      derivative.add(turn.sin * Complex{-factor.rate, 0}, constant(factor.constant + 1));
-      derivative.add(turn.cos * Complex{factor.rate, 0}, constant(factor.constant + 2));
-      add(sums, factor.slot, derivative.overlap(gradient));
+      add(sums, factor.slot, derivative(factor).overlap(gradient));
     }
   }
 
@@ -103,10 +142,7 @@ class Coefficients {
     }
     Matrix whole = matrix(product.factors[0]);
     for (int k = 1; k < product.factors.count; k++) whole = matrix(product.factors[k]) * whole;
-    // A gate on one qubit stands in every other row and column.
-    for (int row = 0; row < 4; row += 4 / side)
-      for (int column = 0; column < 4; column += 4 / side)
-        *entries++ = whole.re[row][column], *entries++ = whole.im[row][column];
+    store(whole, side, entries);
   }
 
   void pull_back(const Product& product, const double* of_entries, double* sums) const {

@@ -3,7 +3,11 @@
 // Each function checks the sizes of its arrays against the plan. The plan itself is trusted, since Python builds it.
 #include "batch.h"
 #include "circuit.h"
+#include "coordinates.h"
+#include "eigenvalues.h"
+#include "jumps.h"
 #include "observables.h"
+#include "overlaps.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace {
@@ -41,6 +45,67 @@ Error evolve_adjoint(const Batch& batch) {
                             batch.of(4, member), has_start ? batch.of(5, member) : nullptr);
     }
     return !circuit.is_out_of_memory;
+  });
+}
+
+// plan, numbers, start, change of the numbers, change of the start -> change of the state
+// An empty start stands for all qubits 0, and an empty change for none.
+Error evolve_tangent(const Batch& batch) {
+  if (batch.count != 6) return BAD_ARRAYS;
+  const CircuitPlan& plan = *batch.of<CircuitPlan>(0, 0);
+  const long reals = 2L << plan.qubits, sizes[] = {0, plan.numbers, reals, plan.numbers, reals, reals};
+  for (int index = 1; index < 6; index++)
+    if (!batch[index].has_reals(sizes[index]) && (batch[index].bytes() || index == 1 || index == 5)) return BAD_ARRAYS;
+  return batch.for_ranges(reals / 2, [&](long first, long end) {
+    Circuit circuit(plan);
+    for (long member = first; member < end; member++) {
+      const auto given = [&](int index) { return batch[index].bytes() ? batch.of(index, member) : nullptr; };
+      circuit.push_forward(given(1), given(2), given(3), given(4), given(5));
+    }
+    return !circuit.is_out_of_memory;
+  });
+}
+
+// plan, entries, random numbers, state -> state, the pick and the scale of each jump
+Error collapse(const Batch& batch) {
+  if (batch.count != 6) return BAD_ARRAYS;
+  const JumpPlan& plan = *batch.of<JumpPlan>(0, 0);
+  const long reals = 2L << plan.qubits, count = plan.jumps.count, real_bytes = sizeof(Real);
+  if (batch[1].bytes() < 2 * plan.entries * real_bytes || batch[2].bytes() < plan.draws * real_bytes) return BAD_ARRAYS;
+  if (!batch[3].has_reals(reals) || !batch[4].has_reals(reals) || !batch[5].has_reals(2 * count)) return BAD_ARRAYS;
+  return batch.for_members(reals / 2, [&](long member) {
+    const Workspace spare(Workspace::STATES, count > 1 ? sizeof(Real) * reals : 0);
+    Real *const targets[] = {spare.as<Real>(), batch.of(4, member)}, *const outcomes = batch.of(5, member);
+    const Real* state = batch.of(3, member);
+    for (long k = 0; k < count && targets[0]; state = targets[(count - k++) % 2]) {
+      const Real draw = batch.of(2, member)[plan.jumps[k].draw];
+      JumpRunner(plan.jumps[k], plan.qubits, batch.of(1, member))
+          .run(state, draw, targets[(count - k) % 2], outcomes[2 * k], outcomes[2 * k + 1]);
+    }
+    return targets[0] != nullptr;
+  });
+}
+
+// matrix -> its product with its adjoint
+Error overlaps(const Batch& batch) {
+  if (batch.count != 2) return BAD_ARRAYS;
+  const long rows = lround(sqrt(batch[1].bytes() / (2 * sizeof(Real))));
+  const long reals = rows ? batch[0].bytes() / sizeof(Real) / rows : 0;
+  if (!reals || reals % LANES || !batch[0].has_reals(rows * reals) || !batch[1].has_reals(2 * rows * rows))
+    return BAD_ARRAYS;
+  return batch.for_members(rows * reals / 2, [&](long member) {
+    Overlaps(rows, reals, batch.of(0, member), batch.of(1, member)).compute();
+    return true;
+  });
+}
+
+// matrix -> eigenvalues
+Error eigenvalues(const Batch& batch) {
+  if (batch.count != 2) return BAD_ARRAYS;
+  const long size = batch[1].bytes() / sizeof(Real);
+  if (!size || !batch[0].has_reals(2 * size * size)) return BAD_ARRAYS;
+  return batch.for_members(size * size < 1 << 16 ? size * size : 1 << 16, [&](long member) {
+    return Eigenvalues(size).compute(batch.of(0, member), batch.of(1, member));
   });
 }
 
@@ -85,13 +150,12 @@ Error coordinate_product(const Batch& batch) {
   const long size = batch[2].bytes() / (2 * sizeof(Real));
   if ((index_bytes != 4 && index_bytes != 8) || !batch[1].has_reals(2 * entries) || !batch[3].has_reals(2 * size))
     return BAD_ARRAYS;
-  // Each member runs on one thread, so even large ones are shared out.
-  return batch.for_members(entries < 1 << 16 ? entries : 1 << 16, [&](long member) {
+  return batch.for_members(entries, [&](long member) {
     const Real *values = batch.of(1, member), *state = batch.of(2, member);
+    Real* const product = batch.of(3, member);
     if (index_bytes == 4)
-      multiply_coordinates(entries, batch.of<int32_t>(0, member), values, size, state, batch.of(3, member));
-    else multiply_coordinates(entries, batch.of<int64_t>(0, member), values, size, state, batch.of(3, member));
-    return true;
+      return multiply_coordinates(entries, batch.of<int32_t>(0, member), values, size, state, product);
+    return multiply_coordinates(entries, batch.of<int64_t>(0, member), values, size, state, product);
   });
 }
 
@@ -149,6 +213,10 @@ const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool.reset_after_
 
 EXPORT(evolve)
 EXPORT(evolve_adjoint)
+EXPORT(evolve_tangent)
+EXPORT(collapse)
+EXPORT(overlaps)
+EXPORT(eigenvalues)
 EXPORT(expectations)
 EXPORT(expectations_adjoint)
 EXPORT(table_product)

@@ -1,4 +1,4 @@
-// Expectations of Pauli strings, and products of a state with sums of them or with sparse matrices.
+// Expectations of Pauli strings, and products of a state with sums of them or with tabulated matrices.
 //
 // Here a state is one real array, whose lowest index bit tells the real from the imaginary part. A Pauli string
 // then maps number j ^ flip to number j, with a sign. All terms with the same flip share one pass, in which a small
@@ -175,19 +175,3 @@ class Observable {
     });
   }
 };
-
-// The product with the Hermitian part of a matrix in coordinate form. As in JAX, indices out of range are padding.
-template <class Index>
-void multiply_coordinates(long entries, const Index* indices, const Real* values, long size, const Real* state,
-                          Real* product) {
-  memset(product, 0, sizeof(Real) * 2 * size);
-  for (long k = 0; k < entries; k++) {
-    const unsigned long row = indices[2 * k], column = indices[2 * k + 1];
-    if (row >= static_cast<unsigned long>(size) || column >= static_cast<unsigned long>(size)) continue;
-    const Real re = values[2 * k] / 2, im = values[2 * k + 1] / 2;
-    const Real row_re = state[2 * row], row_im = state[2 * row + 1];
-    const Real column_re = state[2 * column], column_im = state[2 * column + 1];
-    product[2 * row] += re * column_re - im * column_im, product[2 * row + 1] += re * column_im + im * column_re;
-    product[2 * column] += re * row_re + im * row_im, product[2 * column + 1] += re * row_im - im * row_re;
-  }
-}

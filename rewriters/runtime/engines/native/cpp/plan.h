@@ -76,6 +76,15 @@ struct CircuitPlan {
   List<Stage> stages;
 };
 
+struct Jump {
+  int32_t first_mask, second_mask, operators, slot, draw;
+};
+
+struct JumpPlan {
+  int32_t qubits, entries, draws;
+  List<Jump> jumps;
+};
+
 struct PauliString {
   int32_t index, sign, table_entry, lane_mask, outer_mask;
 };

@@ -16,6 +16,14 @@ struct Backward {
   Real* earlier_cotangent;  // likewise
 };
 
+// The arrays of a stage in forward mode.
+struct Forward {
+  const Real* state;   // null for all qubits 0
+  const Real* change;  // null for none
+  Real* later_state;   // null if it is not needed
+  Real* later_change;
+};
+
 class StageRunner {
  public:
   StageRunner(const Stage& stage, char* memory, long outer, const Real* coefficients)
@@ -25,12 +33,29 @@ class StageRunner {
     return stride_of(stage) * (is_forward ? 1 : 2 + stage.snapshots);
   }
 
+  // The state, its change, room for one variation of it, and a copy of the coefficients.
+  static long bytes_for_changes(const Stage& stage) { return 3 * stride_of(stage) + sizeof(Real) * stage.coefficients; }
+
   // Without `from`, all qubits start as 0.
   void forward(const Real* from, Real* to) {
     if (!from && tile_.outer) return clear(to);
     read_start(from);
     for (const Pass& pass : stage_.passes) run_forward(pass);
     write<false>(tile_.state, to, 1);
+  }
+
+  void push_forward(const Forward& arrays, const Real* changes) {
+    char *const state = tile_.state, *const change = state + stride_;
+    read_start(arrays.state);
+    if (arrays.change) read<true>(arrays.change, change, 1);
+    else memset(change, 0, bytes_of(stage_));
+    for (const Pass& pass : stage_.passes) {
+      if (pass.kind != Pass::FLIP) run_on(change, pass, tile_.coefficients);
+      if (pass.is_variable && pass.outer.holds(tile_.outer)) add_variations(pass, changes + pass.coefficient);
+      run_forward(pass);
+    }
+    if (arrays.later_state) write<false>(state, arrays.later_state, 1);
+    write<false>(change, arrays.later_change, 1);
   }
 
   void backward(const Backward& arrays, bool is_unitary, double* gradient) {
@@ -109,6 +134,44 @@ class StageRunner {
     if (array) return read<true>(array, tile_.state, 1);
     memset(tile_.state, 0, bytes_of(stage_));
     Tile::at(tile_.state, 0).re[0] = tile_.outer == 0;
+  }
+
+  void run_on(char* blocks, const Pass& pass, const Real* coefficients) const {
+    StageRunner other = *this;
+    other.tile_.state = blocks, other.tile_.coefficients = coefficients;
+    other.run_forward(pass);
+  }
+
+  // The derivative of a pass is the same pass with other coefficients, so forward mode needs no kernels of its own.
+  void add_variations(const Pass& pass, const Real* changes) const {
+    char *const change = tile_.state + stride_, *const varied = change + stride_;
+    Real *const all = reinterpret_cast<Real*>(varied + stride_), *const own = all + pass.coefficient;
+    const auto add = [&](Real weight) {
+      memcpy(varied, tile_.state, bytes_of(stage_));
+      run_on(varied, pass, all);
+      for (unsigned long k = 0; k < bytes_of(stage_) / sizeof(Vector); k++)
+        reinterpret_cast<Vector*>(change)[k] += weight * reinterpret_cast<Vector*>(varied)[k];
+    };
+    if (pass.kind == Pass::ROTATIONS || pass.kind == Pass::PHASES) {
+      const int count = pass.kind == Pass::PHASES ? pass.terms.count : __builtin_ctz(pass.corners.count);
+      const Real* const angles = tile_.coefficients + pass.coefficient;
+      for (int k = 0; k < 2 * count; k += 2) {
+        if (changes[k] == 0) continue;
+        memcpy(own, angles, sizeof(Real) * 2 * count);
+        own[k] = -angles[k + 1], own[k + 1] = angles[k];  // a quarter turn further
+        add(changes[k]);
+      }
+    } else if (pass.kind == Pass::MATRIX || pass.kind == Pass::PARITY_MATRIX) {
+      const int count = 2 * pass.corners.count * pass.corners.count;
+      bool is_changed = false;
+      for (int k = 0; k < count; k++) is_changed |= (own[k] = changes[k]) != 0;
+      if (!is_changed) return;
+      add(1);
+      // Where its controls do not hold, the pass has left the state as it was, and that part does not change.
+      const bool has_controls =
+          pass.lanes.mask || pass.corners.count << pass.steps.count < 1 << stage_.final_steps.count;
+      if (has_controls) memset(own, 0, sizeof(Real) * count), add(-1);
+    }
   }
 
   __attribute__((noinline)) void run_forward(const Pass& pass) {

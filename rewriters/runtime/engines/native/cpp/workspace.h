@@ -5,7 +5,7 @@
 
 class Workspace {
  public:
-  enum Purpose { TILE, COEFFICIENTS, SUMS, STATES, PURPOSES };
+  enum Purpose { TILE, COEFFICIENTS, CHANGES, SUMS, STATES, PURPOSES };
 
   Workspace(Purpose purpose, size_t bytes) : kept_(of_this_thread() ? of_this_thread() + purpose : nullptr) {
     if (!kept_ || (kept_->memory && bytes <= kept_->bytes)) return;
