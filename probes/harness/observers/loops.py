@@ -27,6 +27,8 @@ RECURRENCES = 3
 ONE_ITERATION_FRACTION = 0.7
 # An inner loop is left whole while the rest of it needs less than this fraction of the time limit.
 INNER_FRACTION = 1 / 8
+# Nobody waits for a loop to end early that may take this many times the time limit.
+ENDLESS_FACTOR = 10
 # Loops without circuit work run unwatched after this many iterations, so that they keep their speed.
 IDLE_ITERATIONS = 2000
 # Lists that a cut loop fills are padded to their full length, up to this one, for the code after it.
@@ -73,7 +75,7 @@ class _Entry:
     shape: LoopShape
     facts: LoopFacts
     frame: FrameType
-    length: int | None  # of its iterable
+    length: int | None  # of its iterable, or an optimizer's limit
     total: int | None  # the iterations that it is sure to make: its length, unless it can end early
     traced: bool
     work_before: int
@@ -165,6 +167,8 @@ class Loops:
             limits = dict(kwargs.get("options") or {}, tol=kwargs.get("tol"))
             facts.bound = repr({name: x for name, x in sorted(limits.items()) if type(x) in (int, float)})
         with self._entered(index, None, sys._getframe(1)) as entry:
+            most = (kwargs.get("options") or {}).get("maxiter")
+            entry.length = most if type(most) is int else None
 
             def callback(*given: Any, **named: Any) -> Any:
                 answer = theirs(*given, **named) if theirs else None
@@ -266,6 +270,9 @@ class Loops:
         outer = [other for other in self.active if other is not entry and other.total]
         repeats = sum((other.total or 0) - other.iterations for other in outer)
         if entry.total is None:  # it gets the time that it needs, as long as the loops around it can find their pace
+            longest = sample / (entry.iterations - 1) * (entry.length or 0)
+            if longest > ENDLESS_FACTOR * time_limit and sample > time_limit * INNER_FRACTION:
+                return self._has_pace(entry, slow_iterations)
             shared_by = min(FEWEST_ITERATIONS, 1 + repeats)
             return sample > time_limit / shared_by if repeats else now - self.started > time_limit
         then = self._halfway_mark(entry)

@@ -7,6 +7,7 @@ import numpy as np
 import tensorcircuit as tc
 
 from ..arrays import Array, library
+from ..engines import sector
 from ..engines.choice import Engine, engine_for
 from ..engines.native import engine as native
 from . import gather_pass, noise, observables, observer
@@ -91,7 +92,23 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         structure = Structure(tape.qubits, ops, tuple(tape.exponents), tape.unitary)
         return Evolution(structure, angles, entries, self._first_state(), noise.jumps_of(tape, gather))
 
+    def _sector(self) -> sector.Sector | None:
+        tape = self._tape
+        if not (self._passes.sector and self.inputs is None and tape.has_only_gates):
+            return None
+        if not sector.FEWEST_QUBITS <= tape.qubits <= MOST_QUBITS:
+            return None
+        return self._remembered("sector", lambda: sector.sector_of(tape.qubits, tuple(tape.ops), tuple(tape.exponents)))
+
+    def _in_sector(self, own: sector.Sector) -> Array:
+        def amplitudes() -> Array:
+            return observer.current.computed(own.amplitudes(self._numbers()[0], tc.dtypestr), sector.NAME)
+
+        return self._remembered("amplitudes", amplitudes)
+
     def _evolve(self) -> Array:
+        if own := self._sector():
+            return own.full_state(self._in_sector(own))
         engine, state = self._engine(), None if self._tape.ops else self._first_state()
         if state is None:
             state = engine.final_state(self._evolution(), self._passes, tc.backend.name == "jax")
@@ -125,6 +142,8 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         if not (self._passes.observables and self._measures_state(options)):
             return None
         string = observables.string_of(letters, self._tape.qubits)
+        if own := self._sector():
+            return as_tensor(gather_pass.measure(own.expectations, self._in_sector(own), string, tc.dtypestr))
         return as_tensor(gather_pass.measure(self._engine().expectations, self._state(), string, tc.dtypestr))
 
     def _of_operators(self, ops: observables.Factors, options: dict[str, Any]) -> Array | None:

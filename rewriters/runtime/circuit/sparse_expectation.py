@@ -11,7 +11,10 @@ import numpy as np
 import tensorcircuit as tc
 
 from ..arrays import Array, is_traced
+from ..engines.sector import Sector
+from ..engines.xla import engine as xla
 from .pure_state import CompiledCircuit
+from .recorder import as_tensor
 
 Product = Callable[[Array, Array, Array], Array]
 
@@ -44,14 +47,19 @@ def _derivative(product: Product, primals: Any, tangents: Any) -> tuple[Array, A
 _expectation.defjvp(_derivative, symbolic_zeros=True)
 
 
-def _constant_product(engine: Any, matrix: Any) -> Product:
+def _constant_product(engine: Any, matrix: Any, sector: Sector | None) -> Product:
     """JAX's arrays never change, but a script may give its matrix other ones."""
     if id(matrix.data) not in _PREPARED:
         weakref.finalize(matrix.data, _PREPARED.pop, id(matrix.data))
-    prepared, use = _PREPARED.setdefault(id(matrix.data), {}), (engine.NAME, tc.dtypestr, matrix.shape)
+    prepared, use = _PREPARED.setdefault(id(matrix.data), {}), (sector or engine.NAME, tc.dtypestr, matrix.shape)
     if use not in prepared or prepared[use][0] is not matrix.indices:
         indices, values = np.asarray(matrix.indices), np.array(matrix.data, tc.dtypestr)
-        product = engine.hermitian_product(indices, values, matrix.shape[0])
+        if sector:
+            places, is_inside = sector.places(indices)
+            indices, values = places[is_inside.all(axis=1)], values[is_inside.all(axis=1)]
+            product = xla.hermitian_product(indices, values, len(sector.basis))
+        else:
+            product = engine.hermitian_product(indices, values, matrix.shape[0])
         prepared[use] = matrix.indices, lambda _, __, state: product(indices, values, state)
     return prepared[use][1]
 
@@ -69,6 +77,8 @@ def adjoint_expectation(c: Any, hamiltonian: Any) -> Array:
         return tc.templates.measurements.operator_expectation(c, hamiltonian)
     engine, indices, values = c._engine(), hamiltonian.indices, hamiltonian.data
     if all(isinstance(x, jax.Array) and not is_traced(x) for x in (indices, values)):
-        return _expectation(_constant_product(engine, hamiltonian), None, None, c.state())
+        sector = c._sector()
+        state = as_tensor(c._in_sector(sector)) if sector else c.state()
+        return _expectation(_constant_product(engine, hamiltonian, sector), None, None, state)
     values = values.astype(tc.dtypestr)
     return _expectation(engine.hermitian_product(indices, values, hamiltonian.shape[0]), indices, values, c.state())
