@@ -81,6 +81,14 @@ class Obstacle:
     reason: str
 
 
+def _check_tests_stay(proposal: Proposal, test_files: Sequence[str]) -> None:
+    """The tests judge the change, so it must leave them alone."""
+    changed = proposal.candidate if test_files else proposal.parent
+    for file in test_files:
+        if changed.content_of(file) != proposal.parent.content_of(file):
+            raise Declined(f"it would have to edit {file}, and only the code under test may change")
+
+
 @dataclass(frozen=True)
 class Rule:
     """One kind of change: where it applies, and how it is written."""
@@ -121,6 +129,7 @@ class Rule:
             try:
                 for proposal in self.rewrite(place, evidence):
                     self._check_version(evidence.record.tensorcircuit)
+                    _check_tests_stay(proposal, evidence.record.test_files)
                     if self.needs_jax and not self.guards_backend:
                         evidence.check_backend()
                     yield proposal

@@ -2,3 +2,4 @@
 
 SCHEMA_VERSION = 1  # of every JSON document that a command prints
 DEFAULT_BUDGET = 600.0  # seconds
+PYTEST = "pytest"  # after -m, it names no script of the user's, and its arguments name the tests

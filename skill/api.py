@@ -18,14 +18,14 @@ from ..rewriters.registry import RULES, chosen_rules
 from ..rewriters.rule import Rule
 from ..rewriters.rules.contraction import _tree_file
 from ..rewriters.runtime.trees.file_format import LARGEST_FILE_BYTES
-from . import DEFAULT_BUDGET
+from . import DEFAULT_BUDGET, PYTEST
 from .claude_settings import PROPOSER, Settings
 from .downscaling.downscale import RESERVED_FRACTION, SCALABLE_DEADLINE_FRACTION, Downscaling
 from .downscaling.full_size_retry import finish_at_real_size
 from .options import Options, StrPath
 from .output import machine_info
 from .output.report import Report
-from .output.write_files import Outputs
+from .output.write_files import Outputs, PatchOutputs
 from .output.xla_findings import examine
 from .results import Advice, Comparison, Optimization, ProfileResult, XlaFindings
 from .search.judge import Judge
@@ -88,6 +88,7 @@ def profile(
     options = Options(
         args=args,
         module=module,
+        tests=module and script == PYTEST,
         budget=budget,
         max_memory=max_memory,
         allow_network=allow_network,
@@ -177,6 +178,7 @@ def optimize(
     options = Options(
         args=args,
         module=module,
+        tests=module and script == PYTEST,
         budget=budget,
         objective=objective,
         calls=calls,
@@ -195,7 +197,10 @@ def optimize(
     depth = options.packages_around(script)
     script = options.path_of(script) if module else script
     original = read_script(Path(script))
-    outputs = Outputs(Path(script), force, html, options.interpreter, depth)
+    if options.tests and claude:
+        raise UsageError("--claude edits only the script, and with -m pytest there is none. Leave it out.")
+    place = Path(script), force, html, options.interpreter
+    outputs = PatchOutputs(*place) if options.tests else Outputs(*place, depth)
     outputs.check()
     specs = SpecSession(original, options)
     proposer = None
@@ -235,6 +240,7 @@ def optimize(
         findings = XlaFindings(skipped={"all": why})
         if first is written and not search.is_repeat:
             findings = examine(runner, first, search.best, search.judge.stopwatch, progress)
+        copies = delivered.copies.values() if delivered and not options.tests else ()
         result = Optimization(
             **vars(dataclasses.replace(comparison, projected=comparison.projected or first is not written)),
             script=str(script),
@@ -255,10 +261,10 @@ def optimize(
             remaining=diagnose(search.best.trial, max_memory) if delivered else None,
             sizes=downscaling.checks if delivered else [],
             specs=specs.report(search, verification.verdict),
-            copies=[str(Path(script).parent / name) for name in delivered.copies.values()] if delivered else [],
+            copies=[str(Path(script).parent / name) for name in copies],
         )
         report = Report(result, original, delivered, not delivered and outputs.optimized.exists(), depth)
-        outputs.write(report.markdown(), delivered, report.html() if html else "")
+        outputs.write(report.markdown(), delivered, report.html() if html else "", first.trial.record.modules)
         specs.save(search, result.specs)
     return result
 

@@ -15,7 +15,7 @@ from ..probes.errors import UsageError
 from ..probes.running.interpreter import Interpreter, of_active_environment
 from ..probes.running.runner import Runner
 from ..probes.timing.ab_test import Objective
-from . import DEFAULT_BUDGET
+from . import DEFAULT_BUDGET, PYTEST
 from .output.runtime_folder import build_engine
 from .supported_versions import require_supported, warnings_for
 
@@ -26,6 +26,7 @@ StrPath = str | os.PathLike[str]
 class Options:
     args: Sequence[str] = ()
     module: bool = False
+    tests: bool = False  # the module is pytest, and `args` name the tests
     budget: float = DEFAULT_BUDGET
     objective: Objective = "total"
     calls: int | None = None
@@ -67,6 +68,10 @@ class Options:
         """Find a script's file. With `module`, it is named as for `python -m`, and nothing is imported to find it."""
         if not self.module:
             return Path(script)
+        if self.tests:
+            return self._first_test_file()
+        if script == PYTEST:
+            raise UsageError("-m pytest works only for the search and for profile. The search delivers a patch.")
         parts = os.fspath(script).split(".")
         is_name = all(parts) and os.sep not in os.fspath(script)
         for root in ["", *os.environ.get("PYTHONPATH", "").split(os.pathsep)] if is_name else []:
@@ -78,9 +83,17 @@ class Options:
             "Run the command in the folder that holds its top-level package."
         )
 
+    def _first_test_file(self) -> Path:
+        """It takes the place of the script: the outputs go beside it, and the rules start reading there."""
+        for path in (Path(word.partition("::")[0]) for word in self.args if word and not word.startswith("-")):
+            for file in sorted(path.rglob("test_*.py")) if path.is_dir() else [path]:
+                if file.suffix == ".py" and file.is_file():
+                    return file
+        raise UsageError("-m pytest finds no tests. Name a file, as in tc-optimize -m pytest tests/test_model.py.")
+
     def packages_around(self, script: StrPath) -> int:
         """Count the packages between a module's file and the folder that it is imported from."""
-        if not self.module:
+        if not self.module or self.tests:
             return 0
         parts = os.fspath(script).split(".")
         return len(parts) - 1 if self.path_of(script).stem == parts[-1] else len(parts)
@@ -95,6 +108,6 @@ class Options:
         for warning in warnings_for(interpreter.versions):
             say(f"Warning: {warning}")
         with Runner.open(self.args, self.budget, self.allow_network, self.ray, interpreter) as runner:
-            runner.executor.as_module = self.module
+            runner.executor.as_module, runner.executor.as_tests = self.module, self.tests
             build_engine(self.interpreter)
             yield runner

@@ -47,6 +47,7 @@ from .protocol import (
     TrialPlan,
 )
 from .record_files import write_fields
+from .under_pytest import TestRun
 from .xla import device_memory, flags, fusions, program_size, time_by_part
 
 # Beyond this, comparing the printed text would take minutes.
@@ -155,9 +156,18 @@ class TrialProcess:
         sys.path.insert(0, os.getcwd() if self.plan.as_module else self.folder)
         if os.path.isdir(brought := os.path.join(self.plan.scratch, MODULES_FOLDER)):
             sys.path.insert(0, brought)
+        if self.plan.as_tests:
+            return self._run_tests()
         if self.plan.as_module:
             _enter_package(module, script)
         exec(self.compile(script), vars(module))
+
+    def _run_tests(self) -> None:
+        tests = TestRun(lambda outcome: self.outputs.add("tests", outcome) if self.plan.observe else None)
+        name = os.path.basename(self.plan.script)
+        self.record.digest = hashlib.sha256(Path(self.plan.sources[name]).read_bytes()).hexdigest()  # if it is left out
+        tests.run(sys.argv[1:])
+        self.record.test_files = [name, *tests.files()]
 
     def execute(self) -> None:
         try:

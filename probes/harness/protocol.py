@@ -73,6 +73,7 @@ class TrialPlan:
     allow_network: bool = False
     isolation: Isolation = "namespaces"
     as_module: bool = False  # run it as `python -m` does
+    as_tests: bool = False  # run pytest with the arguments; the script is one of the files that they name
     double: bool = False
     noise: float = 0.0  # size of the perturbation of every gate
     perturbed_functions: list[str] = field(default_factory=list)  # functions whose results get that perturbation too
@@ -341,6 +342,7 @@ class Record:
     requests: list[ReplayRequest] = field(default_factory=list)
     replays: list[ReplayResult] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
+    test_files: list[str] = field(default_factory=list)  # the modules that hold tests or fixtures
     inputs: list[str] = field(default_factory=list)  # the paths that an observed run looked at
     python: str = ""  # that ran the trial
     tensorcircuit: str = ""  # its version

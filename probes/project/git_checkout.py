@@ -17,6 +17,10 @@ _SUBMODULE_MODE, _FILE_MODE = "160000", "100"
 _OF_A_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
+def repository_of(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if os.path.exists(folder / ".git")), None)
+
+
 def _git(folder: Path, *words: str, trouble: str, **variables: str) -> str:
     """Run Git and return its output. If it fails, `trouble` starts the error message."""
     environment = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK} | variables

@@ -43,6 +43,7 @@ class Executor:
     python: str = sys.executable
     isolation: Isolation = field(default_factory=_first_isolation)  # it gets weaker once a trial cannot have it
     as_module: bool = False
+    as_tests: bool = False
     count: int = 0  # of the trials started
     peak_bytes: int = 0  # of the largest trial so far
     side_by_side: bool = True  # until a trial has used an accelerator
@@ -111,6 +112,7 @@ class Executor:
             deadline=min(job.seconds, self.budget.remaining),
             isolation=self.isolation,
             as_module=self.as_module,
+            as_tests=self.as_tests,
             allow_network=self.allow_network and not self.untrusted,
             mirror=(str(mirror.root), str(mirror.folder), str(mirror.cwd)) if mirror else None,
             longest_path_search=PATH_SEARCH_FRACTION * self.budget.seconds,

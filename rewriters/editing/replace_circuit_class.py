@@ -3,14 +3,18 @@
 import ast
 import re
 from collections.abc import Iterator
+from typing import TypeVar
 
 from ...probes.harness.protocol import CallFacts
 from ..analysis.effects import side_effect
 from ..analysis.library_model import circuit_class
 from ..analysis.program import Function, Program, last_name, walk
+from ..declined import Declined
 from ..profile_view import EstimatedSaving, Evidence
 from ..source_text import Edit
 from .patch import Patch
+
+Node = TypeVar("Node", bound=ast.AST)
 
 # The same limit as in runtime/circuit/pure_state.py, which this process must not import.
 MOST_QUBITS = 26
@@ -113,15 +117,24 @@ def _gather(patch: Patch, function: Function) -> None:
         patch.edits.append(Edit(start, start, f"@{name}\n{source.indentation(function)}"))
 
 
+def outside_tests(evidence: Evidence, nodes: list[Node]) -> list[Node]:
+    """A circuit that a test builds itself is its reference, and stays TensorCircuit's."""
+    return [x for x in nodes if evidence.program.layout.part_of(x).file not in evidence.record.test_files]
+
+
 def switched(evidence: Evidence, name: str, comment: str) -> Patch:
     """Make every circuit that class of the runtime, whether it is TensorCircuit's or already compiled."""
     program = evidence.program
     stock, compiled, seen = stock_circuits(program), compiled_circuits(program), set[ast.AST]()
     mixed = other_circuits(program) if name == "CompiledCircuit" else []
+    stock, compiled, mixed = (outside_tests(evidence, calls) for calls in (stock, compiled, mixed))
+    if not (stock or compiled or mixed):
+        raise Declined("the tests build all circuits themselves, and only the code under test may change")
     owners = [function for call in stock + mixed for function in _owners(evidence, call, seen) if evidence.on_jax]
     operators = [call for call in program.own(ast.Call) if _OPERATORS.fullmatch(program.qualified(call.func))]
     words = program.names.union(node.attr for node in walk(program.tree, ast.Attribute))
-    spectra = _spectra(evidence)
+    operators, spectra = outside_tests(evidence, operators), outside_tests(evidence, _spectra(evidence))
+    owners = outside_tests(evidence, owners)
     changed = [*stock, *mixed, *compiled, *owners, *operators, *spectra]
     patch = Patch(program, min(changed, key=lambda node: node.lineno))
     for call in spectra:

@@ -6,10 +6,12 @@ import re
 from typing import Any, NoReturn
 
 from ...probes.errors import UsageError
-from .. import DEFAULT_BUDGET
+from .. import DEFAULT_BUDGET, PYTEST
 from ..claude_settings import Settings
 
 _OVERVIEW = """other commands:
+  tc-optimize apply SCRIPT                put the verified changes into your own files
+  tc-optimize -m pytest TESTS             optimize the code under test, as a patch
   tc-optimize profile SCRIPT              where time and memory go
   tc-optimize compare ORIGINAL CANDIDATE  verdict and A/B for any two scripts
   tc-optimize compare --base REF SCRIPT   the working tree against a commit
@@ -27,6 +29,7 @@ The exit status is 1 with findings, and otherwise 2 if a file could not be read.
 
 _COMMANDS = {
     "optimize": "Makes a TensorCircuit-NG script faster, and verifies that its results stay the same.",
+    "apply": "Puts the verified changes of the last search into the script and its modules.",
     "profile": "Runs a script, and says where its time and memory go.",
     "compare": "Says whether two scripts give the same results and, if so, which is faster.",
     "compare-base": "Compares a script in the working tree with itself at a commit, in Markdown.",
@@ -77,7 +80,7 @@ def _add_options(parsers: dict[str, _Parser]) -> None:
 
     main, base = "optimize profile compare", "compare-base"
     running = f"{main} {base} paths"
-    option(f"optimize profile {base} paths", "script", "the Python script or notebook")
+    option(f"optimize apply profile {base} paths", "script", "the Python script or notebook")
     option("compare", "original", "the script whose results are right")
     option("compare", "candidate", "the script to check against it")
     option("rules", "name", "the rule to explain", nargs="?")
@@ -85,7 +88,9 @@ def _add_options(parsers: dict[str, _Parser]) -> None:
     documents = "status: of start, poll and stop (default); result: of --json for the search, profile and compare"
     option("schema", "document", documents, nargs="?", choices=["status", "result"], default="status")
 
-    option(running, "-m", "name a module, as for python -m, in place of a file", action="store_true", dest="module")
+    as_module = "name a module, as for python -m, in place of a file"
+    option(f"{running} apply", "-m", as_module, action="store_true", dest="module")
+    flag("apply", "--diff", "print the changes as a patch for git apply, and change nothing")
     option(base, "--base", "the commit, branch or tag", "REF", required=True)
     option(base, "--fail-on", "change (default), slowdown or nothing", "KIND,...", type=names, action="extend")
     option(base, "--tolerance", "slowdown that passes (default 3)", "PERCENT", type=float)
@@ -117,7 +122,7 @@ def _add_options(parsers: dict[str, _Parser]) -> None:
     option("review", "--format", "default: text", choices=["text", "json", "sarif", "github"])
     option("review", "--diff", "only lines that are new since the branch left this commit", "REF")
     option("start poll stop", "--wait", "the longest to wait for its end (default 5)", "SECONDS", type=seconds)
-    flag(f"{running} review rules install-skill", "--json", "print one JSON document")
+    flag(f"{running} apply review rules install-skill", "--json", "print one JSON document")
 
 
 def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
@@ -147,11 +152,13 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
     namespace, rest = parser.parse_known_args([command, *words])
     options = vars(namespace)
     if command == "start":
-        if not rest or rest[0] in ("start", "poll", "stop", "install-skill", "schema"):
+        if not rest or rest[0] in ("start", "poll", "stop", "install-skill", "schema", "apply"):
             parsers[command].error("give what to run, such as `script.py` or `profile script.py`")
         options["words"] = rest
     elif command == "review" and not any(word.startswith("-") for word in rest):
         options["paths"] = [*options.get("paths", []), *rest]  # paths may stand between the options
+    elif command in ("optimize", "profile") and options.get("module") and options["script"] == PYTEST:
+        options["args"] = rest
     elif rest:
         parsers[command].error(f"unrecognized arguments: {' '.join(rest)}")
     return command, options

@@ -21,8 +21,9 @@ def _measure(command: str, options: dict[str, Any], script_args: list[str], as_j
     from .. import api
     from . import console
 
+    args = [*options.pop("args", []), *script_args]
     with console.progress() as say:
-        result = getattr(api, command)(**options, args=script_args, progress=say)
+        result = getattr(api, command)(**options, args=args, progress=say)
     if as_json:
         print_json(dataclasses.asdict(result))
     else:
@@ -57,6 +58,10 @@ def _run(words: list[str], script_args: list[str], as_json: bool) -> int:
     match command:
         case "optimize" | "profile" | "compare":
             return _measure(command, options, script_args, as_json)
+        case "apply":
+            from . import apply
+
+            apply.run(as_json, **options)
         case "compare-base":
             from . import compare_base
 

@@ -14,6 +14,8 @@ from ...rewriters.source_text import Edit, Source
 from .checksums import checksum, without_checksum
 
 _OWNER = re.compile(rb"(?m)^# This copy belongs to the optimized version of (.*?)\.\r?$")
+_COMMENT = "# Your modules stay as they are, and these copies run in their place."
+_LOADER = re.compile(r"from \w+ import use_copies\b.*\s+" + re.escape(_COMMENT) + r"\s+use_copies.*\n?(\r?\n)?")
 
 
 def owner_of(content: bytes) -> str | None:
@@ -58,7 +60,18 @@ def with_copies(version: Candidate) -> Candidate:
         patch = Patch(program, first)
         loading = f"{patch.runtime('use_copies')}({arguments})"
         start = program.source.span(first)[0]
-        lines = f"\n# Your modules stay as they are, and these copies run in their place.\n{loading}\n\n"
+        lines = f"\n{_COMMENT}\n{loading}\n\n"
         edits, files = [*patch.edits, Edit(start, start, lines)], patch.files
     modules = {name: _owned(content, _script_from(script, name)) for name, content in version.modules.items()}
     return Candidate(script, program.source.edited(edits), version.files | files, modules)
+
+
+def without_copies(version: Candidate, name: str) -> Candidate:
+    """Return a delivered version as it would stand in the user's own files, with the script under this name."""
+    script = Source(without_checksum(version.source))
+    source = _LOADER.sub("", script.text, count=1).encode(script.encoding)
+    modules = {module: _OWNER.sub(b"", without_checksum(content)) for module, content in version.modules.items()}
+    plain = Candidate(version.script.with_name(name), source, version.files, modules)
+    if plain.table_of_copies:
+        raise UsageError(f"{name} already loads optimized copies of modules. Optimize its original instead.")
+    return plain

@@ -14,6 +14,7 @@ from ...rewriters.source_text import Source
 from ..results import Optimization
 from . import formatting
 from .markdown import as_text
+from .module_copies import without_copies
 
 SHOWN_CODE = 70
 
@@ -29,6 +30,8 @@ def _lines(version: Candidate, file: str) -> list[str]:
 
 def _what_to_do(result: Optimization, delivered: Candidate, depth: int) -> str:
     path = Path(result.optimized or "")
+    if path.suffix == ".patch":
+        return f"Pass {path.name} to git apply, at the top of your repository."
     name = f"python -m {'.'.join(path.with_suffix('').parts[-depth - 1 :])}" if depth else path.name
     sentences = [f"Run {name} in its place."]
     files = [name for name in delivered.files if not name.startswith(f"{PACKAGE}/")]
@@ -39,7 +42,7 @@ def _what_to_do(result: Optimization, delivered: Candidate, depth: int) -> str:
         sentences.append(f"It needs the file {' and the file '.join(files)} beside it.")
     if copies := ", ".join(delivered.copies.values()):
         sentences.append(f"It loads {copies} in place of your modules, so make later edits there.")
-    return " ".join(sentences)
+    return " ".join([*sentences, "To change your own files instead, run tc-optimize apply on the script."])
 
 
 class Report:
@@ -48,7 +51,10 @@ class Report:
     ) -> None:
         """`stale` says that an earlier optimized file lies beside the script, and `depth` counts packages, with -m."""
         final, name = delivered or original, original.script.name
+        is_patch = (result.optimized or "").endswith(".patch")
         names = {name: ("original", "optimized")} | {x: (x, copy) for x, copy in final.copies.items()}
+        if is_patch:
+            final, names = without_copies(final, name), {x: (x, x) for x in final.modules}
         diffs = (difflib.unified_diff(_lines(original, x), _lines(final, x), *names[x], lineterm="") for x in names)
         hot_lines = []
         for hot in result.profile.lines:
@@ -66,7 +72,7 @@ class Report:
             "hot_lines": hot_lines,
             "wording": formatting,
             "tradeoffs": {rule.name: rule.tradeoff for rule in RULES},
-            "code": _lines(final, name),
+            "code": [] if is_patch else _lines(final, name),
             "diff": [line for diff in diffs for line in diff],
         }
 

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def build_engine(python: str, source: Path | None = None) -> None:
 
 
 class RuntimeFolder:
-    def __init__(self, parent: Path, python: str) -> None:
+    def __init__(self, parent: Path, python: str = sys.executable) -> None:
         self.path, self._python = parent / PACKAGE, python
 
     def _checksums(self) -> dict[str, str]:
@@ -59,6 +60,15 @@ class RuntimeFolder:
         paths = (path for path in self.path.rglob("*") if path.is_file())
         return {path.relative_to(self.path).as_posix(): path for path in paths}
 
+    @property
+    def version(self) -> int:
+        return _version_in(self.path / "__init__.py")
+
+    def written_files(self) -> dict[str, bytes]:
+        """Return what tc-optimize has put there, without the libraries built from it."""
+        names = {*self._checksums(), _MANIFEST}
+        return {name: path.read_bytes() for name, path in self._present().items() if name in names}
+
     def check(self, force: bool) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file, and the runtime needs that name for a folder. Rename it.")
@@ -72,7 +82,7 @@ class RuntimeFolder:
     def _is_needless(self) -> bool:
         """Whether the script will find a newer runtime beside it, or this or a newer one elsewhere."""
         if self.path.exists():
-            return _version_in(self.path / "__init__.py") > runtime.VERSION
+            return self.version > runtime.VERSION
         answer = subprocess.run(command_for(self._python, _QUESTION), capture_output=True, text=True)
         return _version_in(Path(answer.stdout.strip())) >= runtime.VERSION
 
@@ -90,5 +100,5 @@ class RuntimeFolder:
 
     def add_engine(self) -> None:
         """Put the library for this machine beside the source, so that the first run need not build it."""
-        if _version_in(self.path / "__init__.py") == runtime.VERSION:
+        if self.version == runtime.VERSION:
             build_engine(self._python, self.path)

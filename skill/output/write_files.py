@@ -20,8 +20,17 @@ from ...rewriters.rules.contraction import _tree_file
 from ...rewriters.source_text import Source
 from ..results import saved_seconds
 from ..versions import RankedProposal
-from .checksums import is_unedited, is_unedited_notebook, notebook_with_checksum, with_checksum, without_checksum
-from .module_copies import owner_of, with_copies
+from .checksums import (
+    checksum,
+    is_unedited,
+    is_unedited_notebook,
+    notebook_with_checksum,
+    with_checksum,
+    without_checksum,
+)
+from .in_place import Contents, as_patch, changed_files, runtime_parents
+from .module_copies import owner_of, with_copies, without_copies
+from .receipt import Receipt, checksum_of
 from .runtime_folder import RuntimeFolder
 
 _DRAFTS = ".tc-optimize-drafts"
@@ -65,7 +74,8 @@ class Outputs:
         self.html = html
         self.force = force
         self.runtime = RuntimeFolder(script.parents[depth], python)
-        self._started = time.time()
+        self.depth = depth
+        self._started, self._script_checksum = time.time(), checksum_of(script)
 
     def check(self) -> None:
         """Fail before the search, not after it."""
@@ -95,10 +105,29 @@ class Outputs:
         if path.suffix == ".py" and (other := owner_of(content)) not in (None, owner):
             raise UsageError(f"The optimized version of {other} needs {path}. Pass --force to replace it all the same.")
 
-    def _files_of(self, delivered: Candidate) -> dict[Path, bytes]:
+    def _was_edited(self, module: str) -> bool:
+        return self._started < (self.folder / module).stat().st_mtime <= time.time()
+
+    def _receipt(self, files: dict[Path, bytes], modules: Sequence[str]) -> str:
+        """`modules` are all that the script loaded, since the verdict rests on the unchanged ones too."""
+        present = [name for name in modules if (self.folder / name).is_file()]
+        checksums = {name: "edited" if self._was_edited(name) else checksum_of(self.folder / name) for name in present}
+        checksums[self.script.name] = self._script_checksum
+        for path, content in files.items():
+            code = notebook.script_of(content) if is_notebook(path.name) else content
+            checksums[os.path.relpath(path, self.folder)] = checksum(code)
+        return Receipt(checksums, self.depth).as_comment()
+
+    def _runtime_changes(self, delivered: Candidate | None) -> tuple[dict[Path, bytes], list[Path]]:
+        return self.runtime.changes(delivered.files if delivered else {})
+
+    def _require_unedited(self, delivered: Candidate) -> None:
         for name in delivered.modules:
-            if self._started < (self.folder / name).stat().st_mtime <= time.time():
+            if self._was_edited(name):
                 raise UsageError(f"{name} was edited during the search, so its copy is out of date. Run again.")
+
+    def _files_of(self, delivered: Candidate) -> dict[Path, bytes]:
+        self._require_unedited(delivered)
         files = {name: content for name, content in delivered.files.items() if not name.startswith(f"{PACKAGE}/")}
         files |= {delivered.copies[name]: content for name, content in delivered.modules.items()}
         script = delivered.source
@@ -120,15 +149,16 @@ class Outputs:
             shutil.rmtree(drafts, ignore_errors=True)
             os.close(lock)
 
-    def write(self, report: str, delivered: Candidate | None, page: str = "") -> None:
+    def write(self, report: str, delivered: Candidate | None, page: str = "", modules: Sequence[str] = ()) -> None:
         """Write everything in full before anything is replaced, and the script after all that it needs."""
         files = self._files_of(delivered) if delivered else {}
+        report += self._receipt(files, modules) if delivered else ""
         for path, text in ({self.report: report} | ({self.page: page} if page else {})).items():
             files[path] = with_checksum(text.encode(errors="backslashreplace"), "<!-- {} -->")
         try:
             with self._drafts() as folder:
                 self.check()
-                shared, outdated = self.runtime.changes(delivered.files if delivered else {})
+                shared, outdated = self._runtime_changes(delivered)
                 drafts = {path: folder / str(index) for index, path in enumerate([*shared, *files])}
                 for path, content in shared.items():
                     drafts[path].write_bytes(content)
@@ -150,3 +180,27 @@ class Outputs:
                     self.runtime.add_engine()
         except OSError as error:
             raise UsageError(f"The outputs cannot be written: {error}. Make room, and run again.") from error
+
+
+class PatchOutputs(Outputs):
+    """For tests, which run the user's own modules. So the changes come as one patch, with the runtime in it."""
+
+    def __init__(self, test_file: Path, force: bool, html: bool, python: str) -> None:
+        super().__init__(test_file, force, html, python)
+        self.optimized, self.python = self.optimized.with_suffix(".patch"), python
+
+    def _receipt(self, files: dict[Path, bytes], modules: Sequence[str]) -> str:
+        return ""
+
+    def _runtime_changes(self, delivered: Candidate | None) -> tuple[dict[Path, bytes], list[Path]]:
+        return {}, []
+
+    def _files_of(self, delivered: Candidate) -> dict[Path, bytes]:
+        self._require_unedited(delivered)
+        changed = changed_files(without_copies(delivered, self.script.name))
+        changed.pop(self.script.resolve(), None)  # the search never edits it, but its user may have
+        contents: Contents = dict(changed)
+        for parent in sorted(runtime_parents(changed, Path.cwd())):
+            written, outdated = RuntimeFolder(parent, self.python).changes(delivered.files)
+            contents |= written | dict.fromkeys(outdated)
+        return {self.optimized: with_checksum(as_patch(contents) + b"\n# Pass this file to git apply.")}

@@ -8,11 +8,11 @@ import urllib.parse
 from pathlib import Path
 from typing import Any
 
+from ...probes.project.git_checkout import repository_of
 from ...rewriters.checks.registry import CHECKS
 from ..output.markdown import as_text as escaped_markdown
 from ..specs.resolve import located
 from .api import Finding, Problem, Review
-from .git_diff import repository_of
 
 SARIF_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 # For one step, GitHub shows so many warnings and so many errors, and drops a job summary of more than 1 MiB.

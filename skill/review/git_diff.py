@@ -6,10 +6,7 @@ import subprocess
 from pathlib import Path
 
 from ...probes.errors import UsageError
-
-
-def repository_of(path: Path) -> Path | None:
-    return next((folder for folder in (path, *path.parents) if os.path.exists(folder / ".git")), None)
+from ...probes.project.git_checkout import repository_of
 
 
 class Baseline:

@@ -81,7 +81,9 @@ def _for_throughput(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
 
 
 def rewrite(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]:
-    yield from (_for_compile_time if _plain(evidence.program) else _for_throughput)(first, evidence)
+    plain = _plain(evidence.program)
+    is_done = compiled_circuits(evidence.program) and not replace_circuit_class.outside_tests(evidence, plain)
+    yield from (_for_throughput if is_done else _for_compile_time)(first, evidence)
     if reasons := evidence.record.circuits.handed_back:
         raise Declined(f"circuits are handed back to TensorCircuit, since {', and '.join(reasons[:3])}")
 
