@@ -24,7 +24,7 @@ SMALL_SCALE = 0.35
 RETRY_GROWTH = 1.6
 MOST_FOLLOWERS = 2
 # One rule may analyse one version for this fraction of what is left of the budget.
-ANALYSIS_FRACTION = 1 / 40
+ANALYSIS_FRACTION = 1 / 120
 
 
 def hypothesis_of(ranked: RankedProposal, parent: Candidate, original: Candidate) -> Hypothesis:
