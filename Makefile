@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-quick test-oldest test-cluster test-frameworks lint test-sanitized
 
 demo: $(VENV)/installed
-	$(BIN)/tc-optimize examples/ising_vqe.py --budget 170 --html
+	$(BIN)/tc-optimize examples/heisenberg_vqe.py --budget 160 --html
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -90,8 +90,9 @@ CASES: dict[str, tuple[Callable[[Any, Any], Any], str, str, str]] = {
 def measure(case: str, side: str) -> dict[str, float]:
     import jax
     import numpy as np
-    import tc_runtime
     import tensorcircuit as tc
+
+    import tc_runtime
 
     tc.set_backend("jax")
     tc.set_dtype("complex128")

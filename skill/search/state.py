@@ -144,7 +144,8 @@ class Search:
     def is_beyond_doubt(self, candidate: Candidate) -> bool:
         """Tell whether the gain is large, and the original's timed run was no slower than its profile."""
         before, after = (self.judge.stopwatch.pool(x) for x in (self.original.candidate, candidate))
-        is_typical = all(x.total <= SLOW_RUN * self.original.trial.record.whole_seconds for x in before)
+        profiled, (further, _) = self.original.trial.record.whole_seconds, self.judge.stopwatch.extension
+        is_typical = all(x.total - further * x.open_pace <= SLOW_RUN * profiled for x in before)
         return bool(self.original.stuck) or (is_typical and self.goal.ratio(before, after).estimate > CLEAR_GAIN)
 
     @property
