@@ -69,6 +69,10 @@ class Evidence:
         """Return the profile of a loop, given its iterable or its condition."""
         return self._loops.get(self.program.site(head))
 
+    def idle_loop(self, head: ast.expr) -> LoopFacts | None:
+        """Return the profile of a loop that did no circuit work, if it was long or ran under jit."""
+        return next((facts for facts in self.record.idle_loops if facts.site == self.program.site(head)), None)
+
     def jit(self, line: int) -> JitFacts | None:
         """Return the profile of a line that built more than one jit."""
         name = self.program.candidate.script.name

@@ -88,6 +88,7 @@ class Hooks:
         record.open_pace, record.path_search_cut = loops.open_pace, self.path_searches.cut
         record.shortcut = self.plan.shortcut
         record.loops = [dataclasses.replace(facts) for facts in loops.report()]
+        record.idle_loops = [dataclasses.replace(facts) for facts in loops.idle()]
         calls, record.jits = self.calls.report()
         record.calls = [dataclasses.replace(facts) for facts in calls]
         record.solver_calls, record.tape = self.calls.solver_calls, self.tape.facts

@@ -333,6 +333,7 @@ class Record:
     phases: dict[str, float] = field(default_factory=dict)
     lines: list[LineTime] = field(default_factory=list)
     loops: list[LoopFacts] = field(default_factory=list)
+    idle_loops: list[LoopFacts] = field(default_factory=list)  # without circuit work, but long or under jit
     calls: list[CallFacts] = field(default_factory=list)
     jits: list[JitFacts] = field(default_factory=list)
     circuits: CircuitFacts = field(default_factory=CircuitFacts)

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import difflib
+import re
 from collections import Counter
 
 from ..harness.protocol import Cap, LoopFacts, Record, Site
@@ -17,11 +18,16 @@ def _loops(candidate: Candidate, file: str) -> list[LoopShape]:
     return loops_in(file, candidate.tree_of(file)) if candidate.has(file) else []
 
 
+def _same_items(code: str) -> str:
+    """A loop that takes an array's rows through the runtime's `host_view` still goes over that array."""
+    return re.sub(r"\bhost_view\(([\w.]+)\)", r"\1", code)
+
+
 def _likeness(ours: LoopShape, theirs: LoopShape) -> float:
     targets = [shape.target and ast.unparse(shape.target) for shape in (ours, theirs)]
-    words = [ast.unparse(shape.node).split() for shape in (ours, theirs)]
+    words = [_same_items(ast.unparse(shape.node)).split() for shape in (ours, theirs)]
     bodies = difflib.SequenceMatcher(None, words[0], words[1], autojunk=False).ratio()
-    return (ours.header == theirs.header) + (targets[0] == targets[1]) / 4 + bodies
+    return (_same_items(ours.header) == _same_items(theirs.header)) + (targets[0] == targets[1]) / 4 + bodies
 
 
 class LoopPairs:

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 from ..analysis.effects import draws, side_effect
@@ -19,6 +20,7 @@ FEWEST_CALLS = 20
 # On NumPy a call is cheaper, and JAX has to be imported as well.
 FEWEST_NUMPY_CALLS = 200
 FEWEST_UPDATES = 100
+FEWEST_MPS_GATES = 500
 
 
 def computes_numbers(profile: StaticProfile, functions: list[Function], are_jitted: bool = False) -> bool:
@@ -71,14 +73,34 @@ def _uncompiled(profile: StaticProfile, least: int) -> Iterator[ast.Call]:
             yield from (_places_for_jit(profile, route, least) or _reads_in_loop(profile, circuit, route, least))[:1]
 
 
+def is_left_uncompiled(profile: StaticProfile) -> bool:
+    """Return whether the check `jit` or `backend` has a finding."""
+    return any(_no_jit(profile)) or any(_on_numpy(profile))
+
+
+def _stepped_mps(profile: StaticProfile) -> Iterator[Hint]:
+    """Yield the outermost loop in which Python itself applies many gates to an MPS."""
+    counts = Counter[ast.AST]()
+    for gate in profile.gates if "MPSCircuit" in map(profile.kind_of, profile.circuits) else []:
+        if "MPSCircuit" in map(profile.kind_of, profile.circuits_behind(gate)):
+            for route in (x for x in profile.eager(gate, 1) if x.nodes("loop", "solver")):
+                counts[route.nodes("loop", "solver")[-1]] += int(route.runs)
+    for loop, count in counts.items():
+        if count >= FEWEST_MPS_GATES and isinstance(loop, ast.expr | ast.stmt):
+            why = "Each of these many MPS gates runs from Python, with a decomposition of its own."
+            yield loop, f"{why} Once the bond dimensions are fixed, a step from tensors to tensors can be compiled."
+
+
 def _no_jit(profile: StaticProfile) -> Iterator[Hint]:
     for call in _uncompiled(profile, FEWEST_CALLS) if profile.circuits and profile.backend != "numpy" else []:
         yield call, "Each of these many calls builds its circuit in Python, and runs it operation by operation."
+    yield from _stepped_mps(profile) if profile.backend != "numpy" else []
 
 
 def _on_numpy(profile: StaticProfile) -> Iterator[Hint]:
     for call in _uncompiled(profile, FEWEST_NUMPY_CALLS) if profile.circuits and profile.backend == "numpy" else []:
         yield call, "The NumPy back end compiles nothing, so each of these many calls builds its circuit anew."
+    yield from _stepped_mps(profile) if profile.backend == "numpy" else []
 
 
 def _is_new_function(profile: StaticProfile, made: ast.expr) -> bool:

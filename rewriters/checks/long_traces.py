@@ -61,7 +61,7 @@ def _known_gates(profile: StaticProfile, gate: ast.Call) -> float:
     return iterations * (profile.sizes.length(gate.args[0]) or 1)
 
 
-def _long_traces(profile: StaticProfile) -> Iterator[Hint]:
+def long_traces(profile: StaticProfile) -> Iterator[Hint]:
     gates = Counter[ast.Call]()
     scanned = set(profile.dataflow.calls_from(loop for loop, _ in _unrolled(profile))) if profile.gates else set()
     for gate in (x for x in profile.gates if x not in scanned):
@@ -129,13 +129,6 @@ CHECKS = (
         "Apply one layer to `tc.Circuit(n, inputs=state)` in a function, and `K.scan` it over the layers.",
         _unrolled,
         alternatives=("compiler",),
-    ),
-    Check(
-        "compiler",
-        "Many gates that form no equal layers are traced one by one.",
-        "Merge the gates on one qubit or pair, and `K.scan` over what repeats. The circuit compiler does both.",
-        _long_traces,
-        alternatives=("merge_gates",),
     ),
     Check(
         "merge_gates",

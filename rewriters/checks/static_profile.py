@@ -70,8 +70,12 @@ class StaticProfile:
         packages = {name.partition(".")[0] for name in self.program.imports.values()}
         is_alone = "tensorcircuit" in packages and packages <= _LIBRARIES | sys.stdlib_module_names
         is_switched = bool(self.calls("runtime_backend", "set_function_backend"))
-        is_script = any(not self._is_in_function(call) for call in self.program.own(ast.Call) if self._works(call))
-        return "numpy" if is_alone and is_script and not is_switched else ""
+        return "numpy" if is_alone and self.is_script and not is_switched else ""
+
+    @functools.cached_property
+    def is_script(self) -> bool:
+        """Whether the file does work when it is run, and does not only define things."""
+        return any(not self._is_in_function(call) for call in self.program.own(ast.Call) if self._works(call))
 
     def _is_in_function(self, node: ast.AST) -> bool:
         return self.program.function_of(node) is not self.program.tree
@@ -95,6 +99,12 @@ class StaticProfile:
         """Return the calls that made a circuit, or [] unless it is sure to be of one of these classes."""
         found = [x for x in self.dataflow.origins(node) if not isinstance(x, ast.Constant)]
         return [x for x in found if isinstance(x, ast.Call)] if all(self.kind_of(x) in kinds for x in found) else []
+
+    def circuits_behind(self, gate: ast.Call) -> list[ast.Call]:
+        """Return the circuits that a gate may act on: all, the widest first, if it cannot be followed."""
+        owner = gate.func.args[0] if isinstance(gate.func, ast.Call) and gate.func.args else receiver(gate)
+        known = [x for x in self.circuits if x in self.dataflow.origins(owner)]
+        return known or sorted(self.circuits, key=lambda x: -(self.width([x]) or 0))
 
     def may_be_plain(self, node: ast.AST) -> bool:
         """Return whether a node is a `Circuit`, or a circuit that a caller in another file hands in."""

@@ -65,12 +65,15 @@ class StaticSizes:
             case ast.Call(ast.Name("len"), [inner]):
                 return self.length(inner)
             case ast.Subscript(table, ast.Constant(str(key)), ast.Load()):
-                return _largest(self._entry(x, key) for x in self.dataflow.origins(table))
+                return self.entry(table, key)
             case ast.Attribute(_, name, ast.Load()):
                 return self._default_of_option(name)
             case ast.Name(_, ast.Store()) if items := getattr(self.program.parents[node], "iter", None):
                 return _largest(map(self._largest_item, self.dataflow.origins(items)))
         return None
+
+    def entry(self, table: ast.AST, key: str) -> float | None:
+        return _largest(self._entry(x, key) for x in self.dataflow.origins(table))
 
     def _entry(self, table: ast.AST, key: str) -> float | None:
         if isinstance(table, ast.Dict):

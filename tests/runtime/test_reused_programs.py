@@ -105,3 +105,11 @@ def test_nested_vmap_of_compiled_circuits_computes_each_state_once():
         found = traced.lower().compile()(rows, rows)
     assert "_InChunks" not in str(traced.jaxpr)
     np.testing.assert_allclose(found, np.cos((rows[:, None] - rows) / 2).prod(-1), rtol=1e-4)
+
+
+def test_a_batch_of_rows_shares_the_states_of_the_columns():
+    plain = jax.jit(jax.vmap(lambda a, b: overlap(0.5, a, b)["overlap"], (None, 0)))
+    row, rows = each_state_once(plain), np.random.default_rng(0).normal(size=(3, 16)).astype(np.float32)
+    for batch in (rows, -2 * rows):
+        expected = np.stack([plain(a, rows) for a in batch])
+        np.testing.assert_allclose(jax.vmap(lambda a: row(a, rows))(batch), expected, rtol=1e-4, atol=1e-3)

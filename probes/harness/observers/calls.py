@@ -24,6 +24,8 @@ from .tensorflow_torch import is_graph_function, is_interface
 # Arguments are examined on the first calls, and then ever more rarely; any other call costs a few microseconds.
 EXAMINED_CALLS = 64
 _TRANSFORMS = ("jax/_src/traceback_util.py", "jax/_src/api.py", "jax/_src/custom_derivatives.py")
+# Of `jax.lax` and the back end. Outside jit, each is compiled for the function objects that it is given.
+_CONTROL_FLOW = ("cond", "switch", "scan", "jaxy_scan", "map", "while_loop", "fori_loop")
 
 
 @functools.cache
@@ -32,7 +34,7 @@ def _origin(code: CodeType) -> str | None:
     path = code.co_filename
     if path in user_frames.loaded:
         return "user"
-    if path.endswith(_TRANSFORMS):
+    if path.endswith(_TRANSFORMS) or "jax/_src/lax/control_flow/" in path:
         return "jax"
     if "/tensorcircuit/" in path or user_frames.is_runtime(path):
         return "backend" if "/backends/" in path or path.endswith("/cons.py") else "tensorcircuit"
@@ -44,14 +46,20 @@ def _origin(code: CodeType) -> str | None:
 def _innermost_function(callee: Any) -> Any:
     while type(callee) in (functools.partial, MethodType):
         callee = callee.func if type(callee) is functools.partial else callee.__func__
-    # A function that a decorator of the runtime has wrapped is still the user's.
-    if type(callee) is FunctionType and user_frames.is_runtime(callee.__code__.co_filename):
-        return _innermost_function(callee.__wrapped__) if hasattr(callee, "__wrapped__") else callee
+    # A function that the runtime has decorated is still the user's, and a labelled method still TensorCircuit's.
+    if type(callee) is FunctionType and hasattr(callee, "__wrapped__"):
+        path = callee.__code__.co_filename
+        if user_frames.is_runtime(path) or path.endswith("/time_by_part.py"):
+            return _innermost_function(callee.__wrapped__)
     return callee
 
 
 def _is_jitted(function: Any) -> bool:
     return is_compiled_by_jax(function) or is_graph_function(function)
+
+
+def _name_of(function: Any) -> str:
+    return getattr(function, "__name__", "")
 
 
 def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -146,6 +154,7 @@ class Calls:
             circuits.facts.library_calls += 1
         work, gates, eager = self.work_done(), circuits.facts.gates, circuits.eager_gates
         traces, staging, outer_phase = phases.traces, phases.staging_seconds, phases.execution
+        compiles = phases.compiles
         call = self.replay.before(facts, callee, args, kwargs, direct) if origin != "loader" else None
         if direct and (facts.jitted or facts.working):
             phases.execution = "first execution" if rebuilt and facts.jitted else "steady execution"
@@ -173,6 +182,9 @@ class Calls:
             changed = changed if looked else self._examine(watch, callee, function, args, kwargs)
             watch.arguments.note_types(_named(args, kwargs))
             self._note_staging(facts, rebuilt, changed)
+        elif direct and phases.compiles > compiles and origin != "user" and _name_of(function) in _CONTROL_FLOW:
+            facts.stagings += 1
+            facts.causes = ["outside jit, it was given new functions or shapes"] if facts.stagings > 1 else []
         self._note_work(facts, function, origin, worked=self.work_done() > work)
         if circuits.facts.gates > gates:
             facts.qubits = max(facts.qubits, circuits.last_qubits)
@@ -196,7 +208,9 @@ class Calls:
         if isinstance(callee, MethodType):
             receiver = kind_of(callee.__self__)
             facts.receiver = receiver if facts.receiver in (None, receiver) else kind_of([])
-        for leaf in leaves(args) if is_traced() else ():
+        for leaf in leaves([*args, *kwargs.values()]) if is_traced() else ():
+            while type(leaf).__name__ in ("JVPTracer", "LinearizeTracer"):
+                leaf = leaf.primal
             if type(leaf).__name__ == "BatchTracer" and isinstance(leaf.batch_dim, int):
                 batch = shape_of(leaf.val)[leaf.batch_dim]
                 self.circuits.facts.batch = max(self.circuits.facts.batch, batch)
@@ -267,5 +281,5 @@ class Calls:
             watch.facts.seconds += time.perf_counter() - watch.started[0]
             watch.facts.staging_seconds += self.phases.staging_seconds - watch.started[1]
             watch.facts.gates += self.circuits.facts.gates - watch.started[2]
-        calls = [watch.facts for watch in self.watches if watch.facts.working or watch.facts in running]
+        calls = [x.facts for x in self.watches if x.facts.working or x.facts.causes or x.facts in running]
         return calls, [facts for facts, _ in self.jits.values() if facts.builds > 1]

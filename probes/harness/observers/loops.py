@@ -31,6 +31,8 @@ INNER_FRACTION = 1 / 8
 ENDLESS_FACTOR = 10
 # Loops without circuit work run unwatched after this many iterations, so that they keep their speed.
 IDLE_ITERATIONS = 2000
+# From this many on, such a loop is reported.
+LONG_ITERATIONS = 256
 # Lists that a cut loop fills are padded to their full length, up to this one, for the code after it.
 LONGEST_PADDING = 200_000
 
@@ -254,7 +256,7 @@ class Loops:
                 entry.structure = structure
             if entry.iterations & (entry.iterations - 1) == 0:
                 entry.marks.append(self._mark(entry))
-        if entry.iterations == 1 and facts.working and not facts.variables:
+        if entry.iterations == 1 and (facts.working or facts.staged) and not facts.variables:
             values = {name: user_frames.lookup(entry.frame, name) for name in entry.shape.names}
             facts.variables = {name: kind_of(v) for name, v in values.items() if v is not user_frames.MISSING}
         entry.iteration_gate, entry.iteration_work = len(log), self.work_done()
@@ -352,3 +354,8 @@ class Loops:
             entry.facts.iterations += entry.iterations
             entry.facts.seconds += time.perf_counter() - entry.started
         return [facts for facts in self.facts if facts.entries and (facts.working or facts.cap)]
+
+    def idle(self) -> list[LoopFacts]:
+        """Return the loops without circuit work that may still take time: long ones, and those that a jit unrolls."""
+        idle = [facts for facts in self.facts if not (facts.working or facts.cap)]
+        return [facts for facts in idle if facts.staged or facts.iterations >= LONG_ITERATIONS]

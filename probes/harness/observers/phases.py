@@ -43,7 +43,7 @@ class Phases:
         self.execution = execution  # the phase while nothing is being staged or imported
         self.staging: list[str] = []
         self.staging_seconds = 0.0
-        self.traces = 0
+        self.traces = self.compiles = 0
         self.seconds: dict[tuple[Site, str, str], float] = defaultdict(float)
         self.place = (Site("", 0), "", "import")
         self.thread = threading.get_ident()
@@ -73,6 +73,7 @@ class Phases:
                 self.charge()
             self.staging.append(phase)
             self.traces += phase == "trace"
+            self.compiles += phase == "compile"
 
     def leave(self, phase: str) -> None:
         if threading.get_ident() == self.thread and self.staging[-1:] == [phase]:

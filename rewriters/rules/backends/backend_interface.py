@@ -1,9 +1,10 @@
 """A circuit function that TensorFlow or PyTorch differentiates runs on JAX, behind TensorCircuit's interface.
 
-The layers, the optimizer and the random stream stay the framework's. The back end becomes JAX, so the script may
-build no other circuit outside the function. Its arguments have to be tensors.
+The function is wrapped in `tc.interfaces.torch_interface` or `tensorflow_interface`. The model's other layers, its
+optimizer and its random numbers stay in TensorFlow or PyTorch. The back end becomes JAX, so the script may build no
+other circuit outside the function. Its arguments have to be tensors.
 
-Proved from the source: all that the rule `backend` needs of a function, and that the script does not choose its
+Proved from the source: the function meets the conditions of the rule `backend`, and the script does not choose its
 back end as it runs.
 """
 

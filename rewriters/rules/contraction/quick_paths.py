@@ -1,4 +1,4 @@
-"""A path finder that searches for longer than its paths can save gives way to TensorCircuit's greedy one.
+"""Small networks are contracted along TensorCircuit's greedy path, without the script's slow search for a better one.
 
 cotengra takes seconds for each network, whatever its size. That pays for wide circuits, and not where even the full
 state is small.

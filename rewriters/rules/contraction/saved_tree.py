@@ -1,8 +1,9 @@
 """The script's networks are contracted with trees that were searched once, and saved beside it.
 
-The networks are captured without being contracted, and simplified: diagonal gates become hyperedges, and gates of
-low rank are split. Under --max-memory the trees are sliced. A network that the file does not hold is searched when
-the script runs. Amplitudes of one circuit share their work, and those of a loop are computed in batches. See
+A tree is an order in which to contract a tensor network. The rule records the script's networks, simplifies their
+diagonal and low-rank gates, and searches for a cheap tree for each. With `--max-memory`, a contraction that would not
+fit is split into a sum of smaller ones, called slices. A network that the file does not hold is searched when the
+script runs. Amplitudes of one circuit share their work, and those of a loop are computed in batches. See
 docs/trees.md.
 
 Checked when the script runs: a tree serves only the network for which it was found, and the form of each gate is

@@ -1,9 +1,9 @@
 """A multi-controlled Z that is spelled out becomes `cmz`, and a dense diagonal matrix becomes `diagonal`.
 
-H, Toffoli, H and its wider forms with `multicontrol` are one `cmz`. A matrix from `diag`, or from `eye` with
-changed diagonal entries, has as many entries as the square of the state; as a diagonal gate it has no more than the
-state. `cmz` is a chain of tensors, and for many wide ones the default path is poor, so the variant `diagonal`
-writes those as diagonal gates too. TensorCircuit contracts both through cotengra, which the script then needs.
+H, Toffoli, H and its wider forms with `multicontrol` are one `cmz`. On n qubits, a matrix from `diag`, or from `eye`
+with changed diagonal entries, has 4^n entries, and a diagonal gate has 2^n. `cmz` is a chain of tensors, and for many
+wide ones the default path is poor, so the variant `diagonal` writes those as diagonal gates too. TensorCircuit
+contracts both through cotengra, which the script then needs.
 
 Proved from the source: the gate has this form whatever the script's arguments, and no code changes its matrix in
 place. The circuit is always a plain `Circuit`, the back end is always the same, and nothing in the script counts,

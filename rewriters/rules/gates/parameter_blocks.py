@@ -1,9 +1,10 @@
 """A parameter vector that is sliced by offsets or counters is cut into its blocks once, inside the function.
 
-The gradient of each slice is a padded copy of the whole vector, and XLA fuses their sum, with the gradients of all
-the gates, into one kernel that takes very long to compile. Blocks that are cut at once, behind a barrier, keep
-their gradients apart. The function still takes and differentiates the flat vector, as SciPy needs it, and the
-indices stay as they are written. Arrays with more axes gain in the same way.
+For each `params[k : k + 3]`, the gradient holds a vector of the full length that is zero elsewhere. XLA merges the
+sum of these vectors and the gradients of all gates into one huge operation, which takes very long to compile. The
+rule splits the vector in one operation, and keeps XLA from merging across it. The function still takes and
+differentiates the flat vector, as SciPy needs it, and the indices stay as they are written. Arrays with more axes
+gain in the same way.
 
 Proved from the source: the name is not bound anew between the cut and its uses.
 

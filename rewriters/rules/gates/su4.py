@@ -1,8 +1,9 @@
 """A two-qubit gate that is the exponential of the 15 Pauli generators becomes `su4`.
 
-The script's own arithmetic is carried out on random complex angles, and must give TensorCircuit's matrix, global
-phase included, up to one factor on the angles. `su4` sums the generators in one step, and `merge_gates` can then
-build all such gates as one batch. A KAK sequence has other angles than `su4`, and is left to `merge_gates`.
+To recognize the gate, the rule computes the script's matrix for random complex angles. That must give TensorCircuit's
+matrix, global phase included, up to one factor on the angles. `su4` sums the generators in one step, and
+`merge_gates` can then build all such gates as one batch. A KAK sequence has other angles than `su4`, and is left to
+`merge_gates`. No workload is known on which this rule alone gains enough to be kept.
 
 Proved from the source: the matrix is computed from the angles and from constants that no code changes. The circuit
 is always a plain `Circuit` or `DMCircuit`, and nothing in the script counts, draws, exports or inverts its gates.

@@ -1,8 +1,8 @@
 """A jit that is built anew in a sweep, or traced anew for each value, is compiled once.
 
-The jitted function moves out of the sweep together with the definitions that it needs, and the values that it
-captured become arguments, so that it cannot keep the first ones. A static argument that takes one real value after
-another becomes a traced one.
+In a sweep over a field `h`, a `jit` that is built inside the loop compiles once for each `h`. The rule moves the
+jitted function in front of the loop, with the definitions that it needs, and makes `h` an argument. Likewise, a real
+number that was declared static becomes an ordinary argument.
 
 Proved from the source: all that it calls is known to be free of side effects, and no captured value changes after
 the jit is built. A static argument is traced only if no branch can need its value.

@@ -1,8 +1,9 @@
 """An argument of a jitted function that never changes is built in, and what follows from it is computed once.
 
-A Hamiltonian, a propagator or a target state that the function derives from couplings or a time step is otherwise
-computed in each run. Each call compares the argument with its first value; for another value it takes the general
-program, which is compiled when it is first needed.
+Suppose that a function is always given the same time step, and computes a propagator from it. It then does so on
+every call. With the time step built in, the propagator is computed once, while compiling. Each call compares the
+argument with its first value; for another value it takes the general program, which is compiled when it is first
+needed.
 
 Proved from the source: the back end is always JAX, and the jitted function is only called.
 

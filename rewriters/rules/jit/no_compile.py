@@ -4,13 +4,14 @@
 - `jit`: a jit that runs only a few times gives way to the helper `on_numpy`.
 - `calls`: set-up and read-out without jit, where JAX compiles each operation, go through `on_numpy`.
 
-The helper gives JAX's arrays back, and steps aside under a transformation. Code is left alone if it differentiates,
-draws from the back end's generator, or would change an array in place on NumPy.
+`on_numpy` runs a function on the NumPy back end, and converts its results to JAX arrays. Code is left alone if it
+differentiates, draws from the back end's generator, or would change an array in place on NumPy.
 
-Proved from the source: no branch uses what only JAX has. A function loses its jit only if all that it calls is
-known to be free of side effects, and nothing that it reads can change, since the jit would have hidden both.
+Proved from the source: no branch uses what only JAX has. A function loses its jit only if all that it calls is known
+to be free of side effects, and nothing that it reads can change, since under jit an effect happens once and a changed
+value goes unnoticed.
 
-Checked when the script runs: `on_numpy` runs the function unchanged under a transform and on another back end.
+Checked when the script runs: `on_numpy` runs the function unchanged under jit, grad or vmap, and on another back end.
 """
 
 import ast

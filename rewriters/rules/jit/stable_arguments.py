@@ -1,13 +1,13 @@
-"""A jit that is compiled again because an argument changes its dtype or length sees one signature.
+"""The arguments of a jitted function keep one dtype and length, so that it is compiled only once.
 
-A value that starts as a Python number, an integer, or a real or single-precision array, and comes back wider from
-the first step, is widened before that step. A batch of a `vmap` that is shorter than the others is filled up, and
-the results are cut. Where rows are averaged or otherwise combined, filling up would change the result, and the
-place is only reported.
+A state that starts as a real array and comes back complex from the first step makes JAX compile the step twice. The
+rule converts it before the first step. It does the same for Python numbers, integers and single precision. A last
+batch of a `vmap` that is shorter than the others is padded, and the extra results are dropped. Where rows are
+averaged or otherwise combined, padding would change the result, and the place is only reported.
 
-Proved from the source: the back end is always JAX. Rows are filled up only under a `vmap` that takes them one by
-one. A real value is made complex only in a script that reads no arguments or files, and takes no gradient, root or
-logarithm of it.
+Proved from the source: the back end is always JAX. Rows are padded only under a `vmap` that takes them one by one. A
+real value is made complex only in a script that reads no arguments or files, and takes no gradient, root or logarithm
+of it.
 
 Checked when the script runs: a batch that is not short, and a tree with other leaves, are passed on as they are. A
 dtype is only ever widened.

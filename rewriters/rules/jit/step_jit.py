@@ -4,12 +4,12 @@ Outside jit, an optimizer dispatches a dozen small operations for each array, on
 `K.optimizer`, whose state is passed in and out, and updates written by hand. A logged norm of the gradient is
 computed inside and returned as a scalar; the gradient itself is returned only if the script uses it in another way.
 
-Proved from the source: all that it calls is known to be free of side effects; a channel of a `DMCircuit` draws
-nothing, and so is. Statements amid the step can run after it. Arithmetic on the loop's integers, such as `1 / (1 +
-step**3)`, stays in Python and is passed in. With `K.optimizer`, the back end is always JAX.
+Proved from the source: all that it calls is known to be free of side effects. Other statements between the gradient
+and the update can be moved behind the step. Arithmetic on the loop's integers, such as `1 / (1 + step**3)`, stays in
+Python and is passed in. With `K.optimizer`, the back end is always JAX.
 
 Checked when the script runs: as for the rule `jit`, `guarded_jit` replaces the plain jit wherever the source leaves
-something open. The other branch is the same step without jit.
+something open. If a check fails, the step runs without jit.
 """
 
 import ast

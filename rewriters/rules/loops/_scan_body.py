@@ -38,6 +38,42 @@ def check_body(dataflow: Dataflow, loop: ast.For, owned: Collection[ast.AST]) ->
         raise Declined("the loop can end early")
 
 
+def only_appended(loop: ast.For, evidence: Evidence) -> set[Variable]:
+    dataflow = evidence.dataflow
+    appends = [x.value for x in walk(loop.body, ast.Attribute) if x.attr == "append"]
+    lists = {dataflow.resolve(x.id, x) for x in appends if isinstance(x, ast.Name)}
+    return lists - {dataflow.variable_of(x) for x in walk(loop, ast.Name) if x not in appends}
+
+
+def carried_by(
+    loop: ast.For, evidence: Evidence, facts: LoopFacts, lists: set[Variable]
+) -> dict[Variable, bool] | None:
+    """Return the variables that iterations hand on, each with whether it flows in; None if one is a circuit."""
+    dataflow, liveness = evidence.dataflow, evidence.dataflow.liveness
+    inflow = {dataflow.resolve(x.id, x) for x in liveness.inflow([loop])}
+    bound = liveness.stored_by([loop])
+    passed = bound & inflow.union(liveness.outflow([loop]))
+    circuits = {name for name, kind in facts.variables.items() if kind.name == "circuit"}
+    if any("." in name for name in circuits) or circuits & {x.name for x in inflow | passed}:
+        return None
+    written, function = dataflow.written_by([loop]), evidence.program.function_of(loop)
+    elsewhere = dataflow.captured_by(dataflow.reach([loop])[1:])
+    for variable in sorted(written, key=lambda x: x.name):
+        kind = facts.variables.get(variable.name)
+        is_number = kind is not None and (kind.traceable or kind.name == "int")
+        is_mutated = variable in inflow and dataflow.is_mutated(variable)
+        is_own = variable.scope is function and not is_mutated and (is_number or variable not in passed)
+        if variable in elsewhere or not (is_own or variable in lists):
+            raise Declined(f"the loop also changes {variable.name}")
+    if passed & liveness.stored_by([loop.target]):
+        raise Declined("the loop's item is read after it")
+    return {x: x in inflow for x in sorted(passed, key=lambda x: x.name)}
+
+
+def packed(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"({', '.join(names)})"
+
+
 class ScanBody:
     def __init__(
         self, loop: ast.For, evidence: Evidence, carried: list[Variable], static: Collection[ast.AST] = ()

@@ -6,8 +6,8 @@ everything that it reads has the same value, which is checked on each use, and e
 result becomes a constant. Code that prints, reads files or draws from a running stream of random numbers is left
 alone.
 
-Proved from the source: all that it calls is known to be free of side effects, all that it reads can be named, and a
-circuit that is kept is only measured.
+Proved from the source: all that it calls is known to be free of side effects, all the variables that it reads can be
+listed, and a circuit that is kept is only measured.
 
 Checked when the script runs: everything that the code reads has the same value, and so have the back end and the
 dtype. The code runs each time if a value cannot be compared, if it changes its inputs, or if it draws from a global

@@ -2,11 +2,12 @@
 
 JAX computes while Python goes on, until a `float`, `.item()`, `K.numpy` or `print` needs the value. Here a history
 keeps the arrays and converts them after the loop, and each print waits until the next one is due, so the same lines
-come in the same order. It pays where the host has work of its own in each iteration, and a second core or a GPU
-does the step meanwhile. A value that decides a branch has to be waited for.
+come in the same order. It pays where the host has work of its own in each iteration, and a second core or a GPU does
+the step meanwhile. A value that decides a branch has to be waited for. No workload is known on which this rule gains
+enough to be kept; it has been measured only on two CPU cores.
 
-Proved from the source: the back end is always JAX. Nothing else in the loop may write, the history is read only
-after the loop, and no recorded value is changed in place.
+Proved from the source: the back end is always JAX. Nothing else in the loop prints, the history is read only after
+the loop, and no recorded value is changed in place.
 
 Checked when the script runs: a waiting print keeps a copy of any value that can change. A `finally` block prints
 the last line and converts the history, also when the loop fails or is interrupted.

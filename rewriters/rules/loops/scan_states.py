@@ -15,15 +15,12 @@ import ast
 import math
 from collections.abc import Iterator
 
-from ....probes.harness.protocol import LoopFacts
 from ....probes.harness.source_spans import dotted
 from ...analysis.program import is_call_of, walk
-from ...analysis.scopes import Variable
-from ...declined import Declined
 from ...editing.patch import Patch
 from ...profile_view import Evidence
 from ...rule import Proposal, Rule
-from ._scan_body import ScanBody, check_body
+from ._scan_body import ScanBody, carried_by, check_body, only_appended, packed
 from .scan_layers import find
 
 # Of the staging of the iterations that are no longer compiled.
@@ -54,45 +51,15 @@ def _tested_for_none(loop: ast.For) -> list[ast.expr]:
     return [test.left for test in tests if ast.unparse(test.comparators[0]) == "None"]
 
 
-def _only_appended(loop: ast.For, evidence: Evidence) -> set[Variable]:
-    dataflow = evidence.dataflow
-    appends = [x.value for x in walk(loop.body, ast.Attribute) if x.attr == "append"]
-    lists = {dataflow.resolve(x.id, x) for x in appends if isinstance(x, ast.Name)}
-    return lists - {dataflow.variable_of(x) for x in walk(loop, ast.Name) if x not in appends}
-
-
-def _carried(loop: ast.For, evidence: Evidence, facts: LoopFacts, lists: set[Variable]) -> dict[Variable, bool] | None:
-    """Return the variables that iterations hand on, each with whether it flows in; None if one is a circuit."""
-    dataflow, liveness = evidence.dataflow, evidence.dataflow.liveness
-    inflow = {dataflow.resolve(x.id, x) for x in liveness.inflow([loop])}
-    bound = liveness.stored_by([loop])
-    passed = bound & inflow.union(liveness.outflow([loop]))
-    circuits = {name for name, kind in facts.variables.items() if kind.name == "circuit"}
-    if any("." in name for name in circuits) or circuits & {x.name for x in inflow | passed}:
-        return None
-    written, function = dataflow.written_by([loop]), evidence.program.function_of(loop)
-    elsewhere = dataflow.captured_by(dataflow.reach([loop])[1:])
-    for variable in sorted(written, key=lambda x: x.name):
-        kind = facts.variables.get(variable.name)
-        is_number = kind is not None and (kind.traceable or kind.name == "int")
-        is_mutated = variable in inflow and dataflow.is_mutated(variable)
-        is_own = variable.scope is function and not is_mutated and (is_number or variable not in passed)
-        if variable in elsewhere or not (is_own or variable in lists):
-            raise Declined(f"the loop also changes {variable.name}")
-    if passed & liveness.stored_by([loop.target]):
-        raise Declined("the loop's item is read after it")
-    return {x: x in inflow for x in sorted(passed, key=lambda x: x.name)}
-
-
 def rewrite(loop: ast.For, evidence: Evidence) -> list[Proposal]:
     facts, phases = evidence.loop(loop.iter), _phases(loop, evidence)
     if not (facts and facts.gates and facts.staged and (facts.uniform or phases) and isinstance(loop.target, ast.Name)):
         return []
-    period, tested, lists = math.lcm(*phases.values()), _tested_for_none(loop), _only_appended(loop, evidence)
+    period, tested, lists = math.lcm(*phases.values()), _tested_for_none(loop), only_appended(loop, evidence)
     kind = facts.variables.get(dotted(loop.iter) or "")
     if not (is_call_of(loop.iter, "range") or (kind and kind.name in ("array", "numpy"))):
         return []
-    total, carried = facts.total or 0, _carried(loop, evidence, facts, lists)
+    total, carried = facts.total or 0, carried_by(loop, evidence, facts, lists)
     starts_from_none = bool(tested or not all((carried or {}).values()))
     compiled = period + (total - starts_from_none) % period + starts_from_none
     if carried is None or not (carried or lists) or total < 2 * compiled:
@@ -103,8 +70,8 @@ def rewrite(loop: ast.For, evidence: Evidence) -> list[Proposal]:
     edits = ScanBody(loop, evidence, list(carried), [*phases, *tested]).indexing(patch, facts)
     name, phase = patch.fresh("one_iteration"), patch.fresh("phase" if phases else "_")
     edits += [source.replacing(use, phase) for use in phases]
-    names = _packed([x.name for x in carried])
-    start = _packed([x.name if flows_in else "None" for x, flows_in in carried.items()])
+    names = packed([x.name for x in carried])
+    start = packed([x.name if flows_in else "None" for x, flows_in in carried.items()])
     carry = names if len(carried) == 1 else patch.fresh("carry")
     appended = "".join(f", {name}" for name in sorted(x.name for x in lists))
     iteration = patch.function(
@@ -123,10 +90,6 @@ def rewrite(loop: ast.For, evidence: Evidence) -> list[Proposal]:
     fraction = min(1.0, facts.gates / max(1, sum(x.gates for x in evidence.drivers(calls)))) * (1 - compiled / total)
     saving = evidence.cost_behind(calls).times(STAGING_FRACTION * fraction, 0)
     return [Proposal.of(patch, loop, f"the loop over {total} iterations becomes a scan", comment, saving)]
-
-
-def _packed(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"({', '.join(names)})"
 
 
 RULE = Rule(

@@ -1,8 +1,8 @@
 """The steps of a training or evolution loop run in chunks, each as one `scan`.
 
-A small jitted step costs less than calling it and fetching its result. The loop stays, and takes its results one by
-one from chunks that are fetched at once, so its prints, records and stopping conditions work as before, on NumPy
-arrays. It pays only for many small steps.
+A small jitted step costs less than calling it and fetching its result. Here many steps are computed ahead in one
+compiled call. The loop stays, and takes their results one by one, so its prints, records and stopping conditions work
+as before, on NumPy arrays. It pays only for many small steps.
 
 Proved from the source: the back end is always JAX, and the step is always jitted. Its other arguments have no side
 effects, and are still computed in Python. The rest of the loop changes nothing that the step reads, and needs no

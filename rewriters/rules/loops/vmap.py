@@ -17,9 +17,11 @@ import ast
 import itertools
 
 from ....probes.harness.protocol import CallFacts, LoopFacts
+from ....probes.harness.source_spans import dotted
 from ...analysis.dataflow import Dataflow
 from ...analysis.effects import effects_in, jumps, may_change, side_effect
 from ...analysis.library_effects import Effect
+from ...analysis.library_model import is_jit
 from ...analysis.program import COMPREHENSIONS, Program, arguments_of, has_plain_arguments, last_name, walk
 from ...analysis.scopes import Variable
 from ...declined import Declined
@@ -155,6 +157,15 @@ def _keeps_branches(evidence: Evidence, call: ast.Call) -> bool:
     return any(evidence.program.qualified(name).endswith(".jit_by_branch") for name in names)
 
 
+def _only_feeds_jit(evidence: Evidence, loop: Loop, call: ast.Call, iterations: LoopFacts) -> bool:
+    """Return whether the loop goes through a JAX array, whose rows are only handed to a jitted function."""
+    head, dataflow = _header(loop), evidence.dataflow
+    kind = iterations.variables.get(dotted(head.iter) or "")
+    uses = dataflow.uses[dataflow.variable_of(head.target)] if isinstance(head.target, ast.Name) else [head.target]
+    is_jitted = any(is_jit(evidence.program, getattr(x, "func", x)) for x in dataflow.layers(call.func))
+    return bool(is_jitted and kind and kind.name == "array") and all(use in call.args for use in uses)
+
+
 def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     program, dataflow, source = evidence.program, evidence.dataflow, evidence.program.source
     loop, facts = loop_of(program, call), evidence.call(call)
@@ -173,8 +184,12 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     _check_independent(dataflow, loop, call, prepared)
 
     patch = Patch(program, loop)
-    header = f"for {source.code(target)} in {repeatable_items(patch, _header(loop).iter, iterations)}"
-    is_eager = facts.direct_calls == facts.calls
+    is_eager, items = facts.direct_calls == facts.calls, repeatable_items(patch, _header(loop).iter, iterations)
+    if is_eager and _only_feeds_jit(evidence, loop, call, iterations):
+        # JAX compiles a program in order to go through the rows of an array.
+        items = f"{patch.runtime('host_view')}({items})"
+        patch.replace(_header(loop).iter, items)
+    header = f"for {source.code(target)} in {items}"
     on_host = host_indexing(patch, varying, facts) if is_eager else []
     row = f"({', '.join(source.code(x, on_host) for x in varying)}{',' if len(varying) == 1 else ''})"
     names = [x.id if isinstance(x, ast.Name) else patch.fresh(f"{_stem(x)}_row") for x in varying]

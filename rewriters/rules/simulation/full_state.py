@@ -4,8 +4,8 @@ By default TensorCircuit computes the state once, and takes each expectation fro
 wide and shallow circuit, a network for each is far smaller. For many observables or a deep circuit it is the other
 way round, and `reuse=False` is taken out.
 
-Proved from the source: the circuit is always of a class that takes `reuse`. One that comes from elsewhere keeps no
-state where it may be traced. Both settings give the same numbers.
+Proved from the source: the circuit is always of a class that takes `reuse`. A circuit that was built outside a jitted
+function is not made to store a state from inside it. Both settings give the same numbers.
 
 Checked when the script runs: the state is computed only for a circuit no wider than the one that was measured, or
 than 16 qubits. A wider one keeps `reuse=False`.

@@ -1,15 +1,17 @@
 """Trajectories whose random numbers pick the same Kraus operators are computed once.
 
-Under weak noise most trajectories have no error or a single one, so few of them differ. The jit of the trajectory
-is replaced by one that finds, from the traced function, the thresholds with which the random numbers are compared,
-and keeps the result for each combination of sides. The loops and their random numbers stay. It needs channels with
-fixed probabilities (`depolarizing` and its kin, `unitary_kraus`), and random numbers that arrive in an array.
+Under weak noise most trajectories have no error or a single one, so few of them differ. A channel picks its Kraus
+operator by comparing a random number with thresholds. `jit_by_branch` takes the place of the jit, finds these
+thresholds, and remembers the result for each combination of picked operators. The loops and their random numbers
+stay. It needs channels with fixed probabilities (`depolarizing` and its kin, `unitary_kraus`), and random numbers
+that arrive in an array.
 
-Proved from the source: the back end is always JAX, all that it calls is known to be free of side effects, and no
-jit may consume a result.
+Proved from the source: the back end is always JAX, all that it calls is known to be free of side effects, and no jit
+donates its arguments.
 
-Checked when the script runs: the traced function shows, for each signature, which numbers matter only through their
-thresholds. All others are compared bit for bit. Without such numbers, and under a transform, the plain jit runs.
+Checked when the script runs: the traced function shows which numbers are only compared with thresholds. All other
+arguments must be exactly equal for a result to be reused. Without such numbers, and under jit, grad or vmap, the
+plain jit runs.
 """
 
 import ast

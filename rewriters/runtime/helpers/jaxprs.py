@@ -24,13 +24,13 @@ def calling(equation: Any, function: Callable[..., Sequence[Any]]) -> Any:
     return equation.replace(primitive=_CALL, params={"function": function})
 
 
-def evaluate_inlined(closed: Any, *arguments: Any) -> list[Any]:
-    """Evaluate a closed jaxpr as if none of the functions that it calls were jitted."""
+def evaluate_inlined(closed: Any, replace: Callable[[Any], Any], *arguments: Any) -> list[Any]:
+    """Evaluate a closed jaxpr as if none of its functions were jitted, with each equation passed through `replace`."""
 
     def inlined(equation: Any) -> Any:
         if equation.primitive.name not in JITS:
-            return equation
-        return calling(equation, lambda *operands: evaluate_inlined(equation.params["jaxpr"], *operands))
+            return replace(equation)
+        return calling(equation, lambda *operands: evaluate_inlined(equation.params["jaxpr"], replace, *operands))
 
     jaxpr = closed.jaxpr.replace(eqns=list(map(inlined, closed.jaxpr.eqns)))
     return list(jax.core.eval_jaxpr(jaxpr, closed.consts, *arguments))

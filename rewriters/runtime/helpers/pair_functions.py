@@ -7,6 +7,7 @@ first, and the rest. The results of the first two parts are kept, by the values 
 import collections
 import functools
 import itertools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from .jaxprs import evaluate_inlined
+from .jaxprs import calling, evaluate_inlined
 from .tracing import has_tracers, is_staging
 
 # Of one function's remembered results, with their keys. Those that were used longest ago are dropped first.
@@ -23,6 +24,8 @@ MOST_BYTES = 1 << 29
 MOST_COMPARED_BYTES = 1 << 20
 # The pairs of arguments are tried one by one.
 MOST_LEAVES = 64
+# A product over so many terms is an overlap of states, and no gate.
+LONG_PRODUCT = 256
 
 _NUMBERS = (jax.Array, np.ndarray, np.generic, int, float, complex)
 
@@ -79,13 +82,35 @@ class _Parts:
         self.joint = _compiled(closed, joint, [*handed, *(jaxpr.invars[at] for at in self.direct)], jaxpr.outvars)
 
 
+def _in_real_parts(equation: Any) -> Any:
+    """Write a complex matrix product as four real ones, which XLA computes nearly twice as fast on a CPU."""
+    if equation.primitive.name != "dot_general":
+        return equation
+    dtypes, (axes, _) = (
+        {x.aval.dtype for x in (*equation.invars, *equation.outvars)},
+        equation.params["dimension_numbers"],
+    )
+    length = math.prod(equation.invars[0].aval.shape[axis] for axis in axes[0])
+    if len(dtypes) > 1 or dtypes.pop().kind != "c" or length < LONG_PRODUCT or not equation.outvars[0].aval.ndim:
+        return equation
+    options = {name: equation.params[name] for name in ("dimension_numbers", "precision")}
+
+    def product(a: Any, b: Any) -> list[Any]:
+        (rr, ri), (ir, ii) = (
+            [jax.lax.dot_general(x, y, **options) for y in (b.real, b.imag)] for x in (a.real, a.imag)
+        )
+        return [jax.lax.complex(rr - ii, ri + ir)]
+
+    return calling(equation, product)
+
+
 def _split(function: Callable[..., Any], structure: Any, leaves: list[Any]) -> _Parts | None:
     def of_leaves(*values: Any) -> Any:
         args, kwargs = structure.unflatten(values)
         return function(*args, **kwargs)
 
     whole, shapes = jax.make_jaxpr(of_leaves, return_shape=True)(*leaves)
-    closed = jax.make_jaxpr(functools.partial(evaluate_inlined, whole))(*leaves)
+    closed = jax.make_jaxpr(functools.partial(evaluate_inlined, whole, _in_real_parts))(*leaves)
     needs = _needs(closed.jaxpr)
     is_whole = closed.effects or has_tracers(closed.consts) or len(leaves) > MOST_LEAVES
     pair = None if is_whole else _best_pair(closed.jaxpr, needs)

@@ -1,4 +1,4 @@
-from .marked import case
+from .marked import PRELUDE, case
 
 case(
     "pauli_sum",
@@ -237,4 +237,132 @@ case(
     """,
     ("t * h", "(t * h + other)"),
     ("n = 8", "n = 2"),
+)
+case(
+    "compiler",
+    "a small layer that is scanned in a long training, through a method",
+    """
+    class Model:
+        def layer(self, psi, row):
+            c = tc.Circuit(2 * n, inputs=psi)  # <-
+            for i in range(2 * n):
+                getattr(c, "rx")(i, theta=row[i])
+            return c.state()
+
+        def __call__(self, p):
+            return K.scan(self.layer, p, start)[0].real
+
+    model = Model()
+    for _ in range(2000):
+        step(model, p)
+    """,
+    ("n = 8", "n = 2"),
+    ("n = 8", "n = 20"),
+    ('"jax"', '"tensorflow"'),
+    prelude=PRELUDE + "print(energy(p))\n",
+)
+case(
+    "compiler",
+    "density matrix",
+    """
+    def noisy(rho, _):
+        c = tc.DMCircuit(n, dminputs=rho)  # <-
+        for i in range(n):
+            c.amplitudedamping(i, gamma=0.1, p=1.0)
+        return c.densitymatrix()
+
+    evolve = K.jit(lambda rho: K.scan(noisy, times, rho))
+    for _ in range(500):
+        rho = evolve(rho)
+    """,
+    ("n = 8", "n = 3"),
+    ("range(500)", "range(2)"),
+)
+case(
+    "compiler",
+    "an MPS that is never truncated",
+    """
+    @K.jit
+    def chain(p):
+        c = tc.MPSCircuit(n)  # <-
+        c.set_split_rules({"max_singular_values": 16})
+        for i in range(n - 1):
+            c.rzz(i, i + 1, theta=p[i])
+        return c.expectation_ps(z=[0])
+    """,
+    ("16", "4"),
+    ("@K.jit", ""),
+)
+case(
+    "jit",
+    "TEBD",
+    """
+    def sweep(mps):
+        for i in range(39):
+            mps.rzz(i, i + 1, theta=0.1)
+
+    mps = tc.MPSCircuit(40, split={"max_singular_values": 32})
+    for t in range(100):  # <-
+        sweep(mps)
+    """,
+    ("range(100)", "range(2)"),
+    ("def sweep", "@K.jit\ndef sweep"),
+)
+case(
+    "gram_matrix",
+    "pairs",
+    """
+    @K.jit
+    def kernel(a, b):
+        first = tc.Circuit(n)
+        first.rx(0, theta=a[0])
+        second = tc.Circuit(n)
+        second.rx(0, theta=b[0])
+        return abs(K.sum(K.conj(first.state()) * second.state()))
+
+    for i in range(50):
+        for j in range(50):
+            gram[i, j] = kernel(X[i], X[j])  # <-
+    """,
+    ("theta=b[0]", "theta=a[0] * b[0]"),
+    ("X[i], X[j]", "X[j], Y[j]"),
+)
+case(
+    "quick_paths",
+    "cotengra",
+    'tc.set_contractor("cotengra")  # <-',
+    ("n = 8", "n = 40"),
+    ("cotengra", "greedy"),
+)
+case(
+    "control_flow",
+    "lambdas",
+    """
+    for _ in range(50):
+        p = jax.lax.cond(energy(p) < 0, lambda: p, lambda: -p)  # <-
+    """,
+    ("lambda: p, lambda: -p", "energy, energy, p"),
+    ("for _ in range(50)", "@K.jit\ndef step(p)"),
+)
+case(
+    "elementwise",
+    "phases",
+    """
+    for step in range(100):
+        for k in range(2 ** (2 * n)):  # <-
+            psi[k] *= np.exp(-1j * levels[k])
+    """,
+    ("n = 8", "n = 4"),
+    ("np.exp", "scipy.linalg.expm"),
+)
+case(
+    "scan_pairs",
+    "overlaps",
+    """
+    @K.jit
+    def overlaps(states):
+        return [[K.sum(K.conj(states[a]) * states[b]) for a in range(n)] for b in range(n)]  # <-
+    """,
+    ("@K.jit", ""),
+    ("n = 8", "n = 3"),
 )
