@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..analysis.jit_sites import uses_of
-from ..analysis.library_model import GRADIENTS, MIXTURES, POST_SELECTIONS, WEIGHED_CHANNELS
+from ..analysis.library_model import GRADIENTS
 from ..analysis.program import arguments_of, is_call_of, last_name
 from ..editing.replace_circuit_class import MOST_QUBITS
 from ..rules.simulation import gram_matrix
-from .call_paths import ASSUMED_ITERATIONS, Route
+from .call_paths import ASSUMED_ITERATIONS, Route, RouteStep
 from .check import Check, Hint
 from .jit_usage import is_left_uncompiled
 from .long_traces import long_traces
@@ -20,10 +20,11 @@ from .static_profile import StaticProfile
 SECONDS_PER_AMPLITUDE = 5e-9
 SECONDS_PER_EAGER_GATE = 3e-4
 SECONDS_TO_COMPILE_GATE = {"Circuit": 0.04, "DMCircuit": 0.1, "MPSCircuit": 0.3}
+PASSES_PER_GATE = {"Circuit": 1, "DMCircuit": 4, "MPSCircuit": 0}
 GRADIENT_COST = 4
 LEAST_SECONDS = 2.0
 # For what the source does not tell.
-ASSUMED_QUBITS = 12
+ASSUMED_QUBITS = 14
 ASSUMED_LENGTHS = {"scan": 10, "batch": 32, "unknown": 10}
 # A path that is searched for longer than the full state takes to compute cannot pay.
 MOST_QUBITS_FOR_GREEDY = 20
@@ -33,13 +34,6 @@ _WHY = {
     "DMCircuit": "Each gate and each Kraus operator is an operation of its own on the whole density matrix.",
     "MPSCircuit": "Each gate of this MPS takes a decomposition of its own, although no bond is truncated.",
 }
-
-
-def _operations(profile: StaticProfile) -> list[ast.Call]:
-    """Return the gates and channels, also those that are picked by name."""
-    named = profile.methods(*MIXTURES, *WEIGHED_CHANNELS, *POST_SELECTIONS)
-    picked = [x for x in profile.program.own(ast.Call) if is_call_of(x.func, "getattr") and x.args]
-    return list(dict.fromkeys([*profile.gates, *named, *picked]))
 
 
 def _qubits(profile: StaticProfile, circuit: ast.Call) -> float:
@@ -62,8 +56,27 @@ def _has_engine(profile: StaticProfile, circuit: ast.Call) -> bool:
     return kind in _WHY and _qubits(profile, circuit) <= MOST_QUBITS and not _may_truncate(profile, circuit)
 
 
+def _length(profile: StaticProfile, step: RouteStep) -> float:
+    """Return how often a scan, a batch or an unknown wrapper runs its function."""
+    sizes, known = profile.sizes, None
+    if step.kind == "scan" and isinstance(step.node, ast.Call):
+        given = arguments_of(step.node)
+        items = given.get("xs") or given.get("1" if profile.dataflow.backend_method(step.node.func) == "scan" else "2")
+        count = given.get("1") if is_call_of(step.node, "fori_loop") else given.get("length")
+        known = sizes.number(count) if count else sizes.length(items) if items else None
+    return known or ASSUMED_LENGTHS.get(step.kind, 1)
+
+
+def _gates_in(profile: StaticProfile, call: ast.Call, circuit: ast.Call) -> float:
+    """Return the number of gates of a call, which may take a range of qubits or add a whole block."""
+    if isinstance(call.func, ast.Attribute) and not profile.program.qualified(call.func):
+        return next(map(profile.sizes.length, call.args), None) or 1
+    is_block = isinstance(call.func, ast.Name | ast.Attribute)
+    return 2 * (profile.width([circuit]) or ASSUMED_QUBITS) if is_block else 1
+
+
 def _runs(profile: StaticProfile, route: Route) -> float:
-    runs = route.runs * math.prod(ASSUMED_LENGTHS.get(step.kind, 1) for step in route.steps)
+    runs = route.runs * math.prod(_length(profile, step) for step in route.steps)
     # A function that is used, but of which no call is found, has gone through a container or an object.
     names = {getattr(x, "name", "") for x in route.nodes("outside")}
     is_used = "__call__" in names or any(last_name(x) in names - {""} for x in profile.program.own(ast.expr))
@@ -80,12 +93,12 @@ def _compiles(profile: StaticProfile, route: Route) -> float:
 def _seconds(profile: StaticProfile, gate: ast.Call, circuit: ast.Call, with_eager: bool) -> float:
     seconds, kind = 0.0, profile.kind_of(circuit)
     for route in (x for x in profile.routes.to(gate) if with_eager or not x.is_eager):
-        each = SECONDS_PER_AMPLITUDE * 2 ** _qubits(profile, circuit) * (kind != "MPSCircuit")
+        each = SECONDS_PER_AMPLITUDE * 2 ** _qubits(profile, circuit) * PASSES_PER_GATE[kind]
         transforms = (last_name(getattr(x, "func", x)) for x in route.nodes("transform", "batch"))
         each *= 1 if GRADIENTS.isdisjoint(transforms) else GRADIENT_COST
         seconds += _runs(profile, route) * each + route.runs * SECONDS_PER_EAGER_GATE * route.is_eager
         seconds += _compiles(profile, route) * SECONDS_TO_COMPILE_GATE[kind] * route.is_staged
-    return seconds
+    return seconds * _gates_in(profile, gate, circuit)
 
 
 def _hot_circuits(profile: StaticProfile) -> Iterator[Hint]:
@@ -96,7 +109,7 @@ def _hot_circuits(profile: StaticProfile) -> Iterator[Hint]:
         yield from traced
         return
     seconds, with_eager = Counter[ast.Call](), not is_left_uncompiled(profile)
-    for gate in _operations(profile):
+    for gate in profile.operations:
         for circuit in [x for x in profile.circuits_behind(gate) if _has_engine(profile, x)][:1]:
             seconds[circuit] += _seconds(profile, gate, circuit, with_eager)  # type: ignore[assignment]
     if seconds.total() >= LEAST_SECONDS:

@@ -81,7 +81,7 @@ def is_left_uncompiled(profile: StaticProfile) -> bool:
 def _stepped_mps(profile: StaticProfile) -> Iterator[Hint]:
     """Yield the outermost loop in which Python itself applies many gates to an MPS."""
     counts = Counter[ast.AST]()
-    for gate in profile.gates if "MPSCircuit" in map(profile.kind_of, profile.circuits) else []:
+    for gate in profile.operations if "MPSCircuit" in map(profile.kind_of, profile.circuits) else []:
         if "MPSCircuit" in map(profile.kind_of, profile.circuits_behind(gate)):
             for route in (x for x in profile.eager(gate, 1) if x.nodes("loop", "solver")):
                 counts[route.nodes("loop", "solver")[-1]] += int(route.runs)

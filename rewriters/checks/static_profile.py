@@ -1,6 +1,7 @@
 """Estimates from the source alone how a script will run. A check uses this as a rule uses the profile."""
 
 import ast
+import builtins
 import functools
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from ..analysis.dataflow import Dataflow, dataflow_of
 from ..analysis.effects import draws
 from ..analysis.gate_calls import gate_of
-from ..analysis.library_model import circuit_class
+from ..analysis.library_model import MIXTURES, POST_SELECTIONS, WEIGHED_CHANNELS, circuit_class
 from ..analysis.program import Program, arguments_of, is_call_of, last_name, walk
 from .call_paths import Route, Routes, StepKind
 from .static_sizes import StaticSizes
@@ -22,7 +23,7 @@ _LIBRARIES = frozenset("tensorcircuit numpy scipy matplotlib networkx pandas tqd
 
 def receiver(call: ast.Call) -> ast.expr:
     """Return `c` for `c.h(0)` and for `block(c)`."""
-    is_template = ".blocks." in ast.unparse(call.func) or isinstance(call.func, ast.Name)
+    is_template = ".blocks." in ast.unparse(call.func) or isinstance(call.func, ast.Name | ast.Subscript)
     return call.args[0] if is_template and call.args else getattr(call.func, "value", call.func)
 
 
@@ -124,6 +125,21 @@ class StaticProfile:
     @functools.cached_property
     def gates(self) -> list[ast.Call]:
         return list(filter(self.applies_gates, self.program.own(ast.Call)))
+
+    @functools.cached_property
+    def operations(self) -> list[ast.Call]:
+        """The gates and channels, also those that are picked by name, and calls that hand a circuit to unknown code."""
+        names = {*MIXTURES, *WEIGHED_CHANNELS, *POST_SELECTIONS}
+
+        def acts(call: ast.Call) -> bool:
+            name, is_alone = last_name(call.func), isinstance(self.program.parents[call], ast.Expr)
+            if name in names or (is_call_of(call.func, "getattr") and is_alone):
+                return not self.program.qualified(call.func)
+            is_unknown = is_alone and name not in vars(builtins) and not self.dataflow.targets(call.func)
+            is_applied = name.startswith("apply") or not isinstance(call.func, ast.Attribute)
+            return is_unknown and is_applied and self.dataflow.is_circuit(receiver(call))
+
+        return [call for call in self.program.own(ast.Call) if self.applies_gates(call) or acts(call)]
 
     def wrappers_of(self, call: ast.Call) -> set[StepKind]:
         return {self.routes.wrapping(x).kind for target in self.dataflow.targets(call.func) for x in target.wrappers}

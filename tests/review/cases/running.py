@@ -299,7 +299,7 @@ case(
     """
     def sweep(mps):
         for i in range(39):
-            mps.rzz(i, i + 1, theta=0.1)
+            mps.apply(gate, i, i + 1)
 
     mps = tc.MPSCircuit(40, split={"max_singular_values": 32})
     for t in range(100):  # <-
@@ -365,4 +365,18 @@ case(
     """,
     ("@K.jit", ""),
     ("n = 8", "n = 3"),
+)
+case(
+    "compiler",
+    "gates from a table, in a training that is one scan",
+    """
+    def loss(p):
+        c = tc.Circuit(2 * n)  # <-
+        for i in range(4):
+            GATES[i](c, i, theta=p[i])
+        return c.state()[0].real
+
+    jax.lax.scan(lambda p, _: (p - jax.grad(loss)(p), None), p, None, length=5000)
+    """,
+    ("5000", "5"),
 )

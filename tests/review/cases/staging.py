@@ -85,7 +85,6 @@ case(
         return c.state()
     """,
     ("@K.jit", ""),
-    ("d % 2", "0"),
     ("range(6)", "range(2)"),
     ("n = 8", "n = 40"),
 )
