@@ -150,7 +150,18 @@ class Patch:
                 if re.search(rf"(?<![\w.]){name}\b", text) and name not in program.links.globals[part]:
                     added.insert_before(first, code) if "\n" in code else added._add_import(code, first)
                     text += code
-        return (*reversed(added.edits), *self.edits)
+        return (*reversed(added.edits), *self._without_unused_imports())
+
+    def _without_unused_imports(self) -> list[Edit]:
+        """All imports start out in the anchor's file, also those that only the edits of another file need."""
+        layout = self.program.layout
+        own = [edit for edit in self.edits if layout.part_holding(edit) is layout.part_of(self.anchor)]
+        if len(own) == len(self.edits):
+            return self.edits
+        imports = {f"{code}\n": name for name, code in self.provided.items() if "\n" not in code}
+        text = " ".join(edit.text for edit in own if edit.text not in imports)
+        unused = [x for x in own if x.text in imports and not re.search(rf"(?<![\w.]){imports[x.text]}\b", text)]
+        return [edit for edit in self.edits if edit not in unused]
 
     def module(self, name: str) -> str:
         """Return the script's name for a module, and import the module if the script has not."""

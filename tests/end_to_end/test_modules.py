@@ -11,6 +11,7 @@ from tc_optimize.probes.project.candidate import Candidate
 from tc_optimize.probes.timing.ab_test import Goal
 from tc_optimize.rewriters.analysis.dataflow import dataflow_of
 from tc_optimize.rewriters.analysis.program import Program, walk
+from tc_optimize.rewriters.editing.patch import Patch
 from tc_optimize.rewriters.registry import chosen_rules
 from tc_optimize.skill.output.write_files import Outputs, finished_script
 from tc_optimize.skill.search.scheduler import survey
@@ -157,3 +158,16 @@ def test_the_main_job_with_an_argument_and_a_data_file(tmp_path, monkeypatch):
     assert (again.optimized, again.attempts) == (None, [])
     assert b"# Measured gain" in Candidate.read(tmp_path / "run_optimized.py").modules["lab/model.py"]
     assert original == Candidate.read(original.script)
+
+
+def test_a_file_gets_only_the_imports_that_it_uses(tmp_path):
+    script(tmp_path, "import os\nfirst = 1\n", "model.py")
+    original = Candidate.read(script(tmp_path, "import model\nsecond = 2\n"))
+    program = Program(original, ["model.py"])
+    first, second = (statement.value for statement in walk(program.tree, ast.Assign))
+    patch = Patch(program, first)
+    patch.wrap(first, patch.runtime("constant"))
+    patch.wrap(second, patch.runtime("as_float"))
+    changed = program.layout.edited(patch.finished())
+    assert changed.modules["model.py"] == b"import os\nfrom tc_runtime import constant\nfirst = constant(1)\n"
+    assert changed.source == b"import model\nfrom tc_runtime import as_float\nsecond = as_float(2)\n"
