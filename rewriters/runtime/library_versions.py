@@ -122,6 +122,11 @@ def on_backend(name: str) -> Iterator[None]:
         tc.set_backend(before)
 
 
+def draws_batches_at_once() -> bool:
+    """Before 1.9, `sample` splits its generator for each shot, and so draws other numbers."""
+    return release(_version_of("tensorcircuit") or "0") >= (1, 9)
+
+
 def has_pauli_products() -> bool:
     from tensorcircuit import quantum
 

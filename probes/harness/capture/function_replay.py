@@ -65,7 +65,7 @@ def _is_within_rounding(first: Any, again: Any) -> bool:
 
     first, again = np.asarray(first), np.asarray(again)
     if first.dtype.kind not in "fc" or first.shape != again.shape:
-        return bool(np.array_equal(first, again))
+        return first.dtype.kind != "O" and bool(np.array_equal(first, again, equal_nan=True))  # objects are no numbers
     largest = np.abs(first[np.isfinite(first)]).max(initial=1.0)
     return bool(np.allclose(first, again, 0, REPEAT_ROUNDINGS * np.finfo(first.dtype).eps * largest, equal_nan=True))
 

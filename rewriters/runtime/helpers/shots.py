@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import tensorcircuit as tc
 
+from ..library_versions import draws_batches_at_once
+
 # TensorCircuit adds this to each random number, so that none equals its threshold.
 NUDGE = 0.31415926e-12
 # The state and its tables then take about a gigabyte. A wider circuit draws its own shots.
@@ -57,7 +59,8 @@ class _Shots:
 
     def sample(self, batch: int | None = None, allow_state: bool = False, *args: Any, **options: Any) -> Any:
         backend = tc.backend
-        if allow_state or args or options.keys() - {"format", "random_generator", "status", "jittable"}:
+        by_keys = batch is not None and options.get("status") is None and not draws_batches_at_once()
+        if by_keys or allow_state or args or options.keys() - {"format", "random_generator", "status", "jittable"}:
             return self.dense.sample(batch, allow_state, *args, **options)
         generator, draws = options.get("random_generator"), options.get("status")
         generator = backend.get_random_state() if generator is None else generator

@@ -67,7 +67,7 @@ def _amplitudes_of(circuit: Any) -> _Amplitudes | None:
         return amplitudes
     if any(map(is_traced, parts)):
         return None
-    network = described(circuit.amplitude_before([0] * circuit._nqubits))
+    network = described(circuit.amplitude_before("0" * circuit._nqubits))
     if network is None or any(map(is_traced, raw := [node.tensor for node in network.nodes])):
         return None
     simple = simplified(network.raw, network.forms)
