@@ -112,6 +112,7 @@ class Evidence:
         steady = record.phases.get("steady execution", 0.0) + 1e-9
         full_staging = staging + record.skipped_staging
         full_steady = steady + record.skipped_seconds - record.skipped_staging
+        full_steady += record.open_pace * record.open_iterations
         full_steady *= goal.calls / goal.script_calls if goal.calls else 1
         fractions = {"staging": min(1.0, saving.staging / staging), "steady": min(1.0, saving.steady / steady)}
         fixed = record.seconds - staging - steady + START_AND_EXIT_SECONDS

@@ -86,7 +86,7 @@ class Hooks:
         record.skipped_seconds, record.skipped_staging = loops.skipped_seconds, loops.skipped_staging
         record.cut, record.open_ended, record.padded = loops.cut, loops.open_ended, loops.has_padded
         record.open_pace, record.path_search_cut = loops.open_pace, self.path_searches.cut
-        record.shortcut = self.plan.shortcut
+        record.open_iterations, record.shortcut = loops.open_iterations, self.plan.shortcut
         record.loops = [dataclasses.replace(facts) for facts in loops.report()]
         record.idle_loops = [dataclasses.replace(facts) for facts in loops.idle()]
         calls, record.jits = self.calls.report()

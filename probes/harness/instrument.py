@@ -30,7 +30,7 @@ def _ended(last: ast.stmt) -> list[ast.stmt]:
 def shortened_arguments(plan: TrialPlan) -> list[str]:
     """Return the script's command line, with the numbers of iterations that the plan lowers."""
     words = (word.rpartition("=") for word in plan.args)
-    return [f"{flag}{sign}{plan.shortened.get(f'argv={value}', value)}" for flag, sign, value in words]
+    return [f"{flag}{sign}{plan.new_literals.get(f'argv={value}', value)}" for flag, sign, value in words]
 
 
 class Instrumenter(ast.NodeTransformer):
@@ -58,8 +58,8 @@ class Instrumenter(ast.NodeTransformer):
                 self.loops[shape.site] = self.register_loop(shape)
         if self.plan.observe:
             self.behind_seeds = calls_behind_seeds(tree)
-        for literal, label in integer_literals(tree).items() if self.plan.shortened else ():
-            literal.value = self.plan.shortened.get(label, literal.value)
+        for literal, label in integer_literals(tree).items() if self.plan.new_literals else ():
+            literal.value = self.plan.new_literals.get(label, literal.value)
         ends = last_statements(tree) if self.plan.observe and is_notebook(self.file) else []
         body = list(tree.body)
         result: ast.Module = self.visit(tree)

@@ -49,6 +49,8 @@ class Cap:
     iterations: int
     entry: int
     total: int | None  # the iterations that it would have made, if its iterable tells and it cannot end early
+    # For a script that fails when the loop is cut: the literals that make it that short, as in `TrialPlan.shortened`.
+    lowered: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class TrialPlan:
     cache: str | None = None  # a folder for JAX's persistent compilation cache, which is otherwise off
     mirror: tuple[str, str, str] | None = None  # the arguments of `folder_copy.enter`
     capture: str | None = None  # a module that the candidate brings, which notes networks in place of contracting them
+
+    @property
+    def new_literals(self) -> dict[str, int]:
+        return {label: value for cap in self.caps for label, value in cap.lowered} | self.shortened
 
 
 @dataclass(frozen=True)
@@ -322,6 +328,7 @@ class Record:
     cut: bool = False
     open_ended: bool = False  # a loop was cut of which nobody knows when it would have ended
     open_pace: float = 0.0  # the seconds that one more iteration of it would take, over all its entries
+    open_iterations: int = 0  # that it would still have made at most, if it has a limit
     padded: bool = False  # a list was filled up with repeated values
     solver_calls: int = 0  # of SciPy's optimizers
     clock_pattern: str = ""  # equal in two runs that read the clock equally often and in the same order

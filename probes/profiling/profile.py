@@ -13,6 +13,7 @@ from ..project.candidate import Candidate
 from ..running.blame import check_harness
 from ..running.runner import Runner
 from ..running.trial import Job, Trial
+from .loop_lengths import with_lowered_lengths
 
 # The first run aims to end within the first of these fractions of the budget, and is stopped at the second.
 TIME_LIMIT_FRACTION = 1 / 12
@@ -88,7 +89,15 @@ def run_capped(runner: Runner, job: Job) -> Trial:
     """Run a job that chooses its own caps. Compiled loops are watched only if need be, since that slows them."""
     (trial,) = runner.run(job)
     if trial.record.waits_for_compiled_loop:
-        (trial,) = runner.run(dataclasses.replace(job, settings=job.settings | {"caps_compiled_loops": True}))
+        job = dataclasses.replace(job, settings=job.settings | {"caps_compiled_loops": True})
+        (trial,) = runner.run(job)
+    # A script may fail after a cut, as when it copies its history into an array of the full length.
+    while trial.record.ending == "failed" and trial.record.whole_seconds > job.seconds:
+        caps = with_lowered_lengths(job.candidate, trial.record, runner.args)
+        if len(caps) <= len(job.settings.get("caps", [])):
+            break
+        job = dataclasses.replace(job, settings=job.settings | {"caps": caps})
+        (trial,) = runner.run(job)
     return trial
 
 

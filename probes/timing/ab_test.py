@@ -43,6 +43,7 @@ class Timing:
     foreign_load: float = 0.0  # the fraction of the cores that other processes used; a cluster reserves its cores
     open_ended: bool = False  # a capped loop can end early, so these times are only those of its first iterations
     open_pace: float = 0.0  # the seconds that each further iteration of that loop would add
+    open_iterations: int = 0  # that it may still make, up to its limit
     skipped: float = 0.0  # the seconds of `total` that are projected
     unfinished: bool = False  # it was stopped before it got going, so `total` is only a lower bound
     path_search_cut: bool = False  # its steady state was timed with the best path of a shortened search
@@ -63,6 +64,7 @@ class Timing:
             foreign_load=load,
             open_ended=record.open_ended,
             open_pace=record.open_pace,
+            open_iterations=record.open_iterations,
             skipped=record.skipped_seconds,
             unfinished=not trial.finished,
             path_search_cut=record.path_search_cut,
@@ -74,7 +76,7 @@ class Timing:
             return self
         more = iterations * self.open_pace
         longer = {name: getattr(self, name) + more for name in ("total", "steady", "skipped")}
-        return dataclasses.replace(self, **longer, open_ended=not to_the_end)
+        return dataclasses.replace(self, **longer, open_ended=not to_the_end, open_iterations=0)
 
     @classmethod
     def typical(cls, timings: list["Timing"]) -> "Timing":
@@ -98,6 +100,9 @@ class Goal:
     script_calls: int = 1  # the number that the script makes
     # Between two versions, imports are the same and only hide a gain in their noise. A headline includes them.
     with_imports: bool = True
+    # Between two versions, a loop that can end early counts up to its limit: a wrong guess then costs seconds of
+    # staging, and not hours of steady state. No headline rests on that.
+    to_the_limit: bool = False
 
     def __str__(self) -> str:
         return "time after imports" if self.objective == "total" and not self.with_imports else self.objective
@@ -108,7 +113,8 @@ class Goal:
         if self.objective != "total":
             return float(getattr(timing, self.objective)) + NEGLIGIBLE_SECONDS
         scale = self.calls / self.script_calls if self.calls else 1.0
-        return timing.total - (0.0 if self.with_imports else timing.imports) + timing.steady * (scale - 1)
+        further = timing.open_pace * timing.open_iterations if self.to_the_limit else 0.0
+        return timing.total - (0.0 if self.with_imports else timing.imports) + timing.steady * (scale - 1) + further
 
     def ratio(self, before: list[Timing], after: list[Timing]) -> Ratio:
         scatter = MEMORY_SCATTER if self.objective == "memory" else TIME_SCATTER

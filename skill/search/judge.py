@@ -31,7 +31,7 @@ class Decision:
 class Judge:
     def __init__(self, runner: Runner, original: Version, goal: Goal, max_memory: int | None) -> None:
         self.runner, self.original = runner, original
-        self.goal = dataclasses.replace(goal, with_imports=False)
+        self.goal = dataclasses.replace(goal, with_imports=False, to_the_limit=True)
         self.max_memory = max_memory
         self.verifier = Verifier(runner, original.candidate, original.trial)
         self.longest = TIMEOUT_FACTOR * original.trial.seconds + TIMEOUT_SECONDS

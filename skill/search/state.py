@@ -95,7 +95,7 @@ class Search:
             self.scheduler.settle(ranked, attempt.outcome)
             if attempt.outcome == "reverted" and attempt.measurement and attempt.measurement.gain.estimate > NEAR_MISS:
                 self.scheduler.near_misses.add(ranked.key)
-            if attempt.outcome == "reverted" and ranked.rule.followers and is_alone:
+            if attempt.outcome == "reverted" and ranked.rule.followers and is_alone and not self.best.trial.record.cut:
                 intermediate = self.judge.unverified_run(ranked.proposal.candidate, self.best)
                 self.scheduler.follow(ranked, self.best, intermediate)
 

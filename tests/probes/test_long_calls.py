@@ -114,3 +114,31 @@ for repeat in range(3):
     original = Candidate.read(script(tmp_path, ENERGY + source))
     parts = diagnose(runner.run(Job(original, 100, {"observe": True}))[0]).time_by_part
     assert next(iter(parts)) == "other algebra" and "circuit" in parts
+
+
+def test_a_script_that_fails_after_a_cut_runs_with_a_lower_length(runner, tmp_path):
+    source = """
+import time
+import numpy as np
+import tensorcircuit as tc
+
+tc.set_dtype("complex128")
+steps, batch = 90_000, 90_000
+table, history = np.zeros((2, steps)), np.zeros(0)
+for step in range(steps):
+    time.sleep(0.02)
+    c = tc.Circuit(1)
+    c.rx(0, theta=step / batch)
+    history = np.append(history, c.expectation_ps(y=[0]).real)
+table[0] = history
+print(table.sum())
+"""
+    original = Candidate.read(script(tmp_path, source))
+    trial = run_capped(runner, Job(original, 100, {"observe": True, "time_limit": 2.0}))
+    assert trial.finished, trial.record.message
+    (cap,) = (loop.cap for loop in trial.record.loops)
+    assert (cap.total, cap.lowered) == (90_000, (("steps=90000", cap.iterations),))
+    (timed,) = runner.run(Job(original, 100, {"caps": [cap]}))
+    assert timed.finished and min(x.record.whole_seconds for x in (trial, timed)) > 90_000 * 0.02
+    wrong = dataclasses.replace(original, source=original.source.replace(b"table[0]", b"table[:]"))
+    assert Verifier(runner, original, trial).verify(wrong)[0].verdict == "different"

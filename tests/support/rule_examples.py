@@ -20,6 +20,7 @@ RULE_OF = {
     "backend_interface_torch": "backend_interface",
     "compilation_cache": "compiler",
     "deep_gradient": "compiler",
+    "heisenberg_vqe": "compiler",
     "ising_vqe": "compiler",
     "too_wide": "saved_tree",
 }
@@ -49,6 +50,7 @@ SMALLER = {
     "fetch_once": "8, 2500 -> 3, 5",
     "full_state": "n = 22 -> n = 18; 1.2, 16 -> 1.2, 1",
     "gram_matrix": "13, 70 -> 2, 4",
+    "heisenberg_vqe": "16, 8, 3000 -> 3, 2, 2",
     "ising_vqe": "6, 4, 1.2 -> 3, 1, 1.2; range(201) -> range(2)",
     "jit": "qubits = 4 -> qubits = 2; 400 -> 4",
     "jit_loses": "8, 14 -> 3, 1",

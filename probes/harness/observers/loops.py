@@ -113,6 +113,7 @@ class Loops:
         self.active: list[_Entry] = []
         self.started = time.perf_counter()
         self.skipped_seconds = self.skipped_staging = self.open_pace = 0.0
+        self.open_iterations = 0
         self.cut = self.open_ended = self.has_padded = False
         self.left_out: dict[int, int] = {}  # by comprehension: iterations that its last run left out
 
@@ -211,6 +212,8 @@ class Loops:
         entry = _Entry(
             shape, facts, frame, total, None if ends_early else total, traced, self.work_done(), gate, lengths
         )
+        if facts.cap and facts.cap.lowered and total == facts.cap.iterations:
+            entry.total = facts.cap.total
         self.active.append(entry)
         try:
             yield entry
@@ -233,6 +236,9 @@ class Loops:
         entry.staging = staging
         if self.plan.observe:
             self._note_iteration(entry)
+        if cap and cap.lowered and entry.iterations and not entry.traced:
+            self._follow_lowered(entry)
+            return True
         if entry.traced or entry.iterations == entry.length or not entry.iterations:
             return True
         if not self.plan.observe:
@@ -244,6 +250,15 @@ class Loops:
         facts.cap = Cap(facts.site, facts.cap.iterations, facts.cap.entry, entry.total)
         self._cut(entry)
         return False
+
+    def _follow_lowered(self, entry: _Entry) -> None:
+        """Let a loop whose length was lowered run to its end, and project the rest from there."""
+        is_last = entry.iterations == entry.length
+        if not self.plan.observe and (is_last or entry.iterations & (entry.iterations - 1) == 0):
+            _finish_pending_work()
+            entry.marks.append(self._mark(entry))
+        if is_last:
+            self._project(entry)
 
     def _note_iteration(self, entry: _Entry) -> None:
         facts, log = entry.facts, self.circuits.log
@@ -324,24 +339,29 @@ class Loops:
         return [mark for mark in entry.marks if mark.iterations <= max(1, entry.iterations // 2)][-1]
 
     def _cut(self, entry: _Entry, known_iterations: int = 0) -> None:
-        """Project the time of the iterations that are left out, as far as they are known to happen."""
+        self.on_cut()
+        missing = self._project(entry, known_iterations)
+        for values, before in entry.lengths:
+            per_iteration, uneven = divmod(len(values) - before, entry.iterations)
+            if not uneven and entry.total is not None:
+                self._pad(values, before, per_iteration * missing)
+
+    def _project(self, entry: _Entry, known_iterations: int = 0) -> int:
+        """Project the time of the iterations that are left out and are known to happen. Return their number."""
         self.cut = True
         self.open_ended |= entry.total is None
-        self.on_cut()
         then, now = self._halfway_mark(entry), self._mark(entry)
         sampled = max(1, now.iterations - then.iterations)
         missing = max(0, (entry.total or known_iterations) - entry.iterations)
         scale = missing / sampled
         self.open_pace += (now.open_pace - then.open_pace) * scale
         if entry.total is None:
+            self.open_iterations = max(self.open_iterations, (entry.length or 0) - entry.iterations - missing)
             once = now.projected_staging - then.projected_staging if len(entry.stagings) < RECURRENCES else 0.0
             self.open_pace += (now.projected - then.projected - once) / sampled
         self.skipped_seconds += (now.projected - then.projected) * scale
         self.skipped_staging += (now.projected_staging - then.projected_staging) * scale
-        for values, before in entry.lengths:
-            per_iteration, uneven = divmod(len(values) - before, entry.iterations)
-            if not uneven and entry.total is not None:
-                self._pad(values, before, per_iteration * missing)
+        return missing
 
     def note_padded_cut(self, skipped_seconds: float) -> None:
         """Note that a compiled loop was cut."""

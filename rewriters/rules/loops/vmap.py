@@ -26,7 +26,7 @@ from ...analysis.program import COMPREHENSIONS, Program, arguments_of, has_plain
 from ...analysis.scopes import Variable
 from ...declined import Declined
 from ...editing.patch import Patch
-from ...profile_view import Evidence, cost
+from ...profile_view import EstimatedSaving, Evidence, cost
 from ...rule import Proposal, Rule
 from ._loop_items import host_indexing, jax_only_use, repeatable_items
 
@@ -219,6 +219,8 @@ def rewrite(call: ast.Call, evidence: Evidence) -> list[Proposal]:
     for statement in prepared:
         patch.replace_statement(statement, "")
     saving = cost(facts).times(0, 0.7) if facts.direct_calls else evidence.cost_behind([facts]).times(0.8, 0.3)
+    if sums and is_eager and not needs_jax:  # the rest of the loop then runs on NumPy
+        saving = EstimatedSaving(steady=max(saving.steady, 0.7 * (iterations.seconds - facts.staging_seconds)))
     return [
         Proposal.of(
             patch, call, f"{iterations.total} calls of {ast.unparse(call.func)} are batched with vmap", comment, saving
