@@ -5,7 +5,7 @@ import tensorcircuit as tc
 
 K = tc.set_backend("jax")
 tc.set_dtype("complex128")
-n, starts, steps = 11, 1024, 12
+n, starts, steps = 11, 1024, 60
 
 
 def energy(angles):

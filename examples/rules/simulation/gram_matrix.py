@@ -5,7 +5,7 @@ import tensorcircuit as tc
 
 K = tc.set_backend("jax")
 tc.set_dtype("complex128")
-n, points = 13, 70
+n, points = 14, 130
 
 
 def encoded(x):
