@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib.metadata
 import inspect
+import math
 import os
 import re
 import sys
@@ -83,11 +84,14 @@ def take_in_bounds(array: Any, index: Any) -> Any:
     return place.get(mode="promise_in_bounds", **options)
 
 
+def namespace_of(array: Any) -> Any:
+    """Return `numpy` or `jax.numpy`. The arrays of NumPy 1 do not tell."""
+    return array.__array_namespace__() if hasattr(array, "__array_namespace__") else sys.modules["numpy"]
+
+
 def parity(integers: Any) -> Any:
     """Return 1 where an odd number of bits is set, and else 0. NumPy 1 cannot count bits."""
-    import numpy as np
-
-    xp: Any = np if isinstance(integers, np.ndarray) else sys.modules["jax.numpy"]
+    xp = namespace_of(integers)
     if hasattr(xp, "bitwise_count"):
         return xp.bitwise_count(integers) & 1
     for shift in (32, 16, 8, 4, 2, 1):
@@ -131,6 +135,11 @@ def has_pauli_products() -> bool:
     from tensorcircuit import quantum
 
     return hasattr(quantum, "PauliStringSum2MVP")
+
+
+def creation_order(node: Any) -> float:
+    """An older TensorCircuit does not number its CopyNodes."""
+    return getattr(node, "_stable_id_", math.inf)
 
 
 def wrap_contractors(wrap: Callable[[Any], Any]) -> None:

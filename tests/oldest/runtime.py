@@ -9,6 +9,7 @@ import tensorcircuit as tc
 
 from tc_optimize.rewriters import runtime
 from tc_optimize.rewriters.runtime.trees import contractor
+from tc_optimize.rewriters.runtime.trees.execute import Contraction
 
 from support.random_circuits import NAMES, PARAMETERS, random_circuit
 
@@ -73,6 +74,22 @@ def test_guards_run_the_original():
     assert compiled(2.0, 3) == 6
     tc.set_backend("numpy")
     assert runtime.on_jax(lambda x: tc.backend.name if x > 0 else "")(1.0) == "numpy"
+
+
+def test_a_batch_of_shots_is_tensorcircuits():
+    def drawn(on):
+        c = tc.Circuit(3)
+        c.rx(range(3), theta=[1.0, 1.5, 2.0])
+        tc.backend.set_random_state(1)
+        return on(c).sample(20, format="sample_int", random_generator=tc.backend.get_random_state(3))
+
+    tc.set_backend("numpy")
+    np.testing.assert_array_equal(drawn(runtime.shots_of), drawn(lambda c: c))
+
+
+def test_a_tree_contracts_on_numpy():
+    contraction = Contraction(((0, 0, 1), (1,)), (), (2, 2), ((0, 1),), ())
+    assert contraction.on_numpy([np.ones((2, 2, 2)), np.ones(2)]) == 4
 
 
 def test_saved_trees_stay_in_front_of_a_later_contractor():

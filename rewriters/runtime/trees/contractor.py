@@ -9,7 +9,7 @@ import opt_einsum
 import tensorcircuit as tc
 import tensornetwork as tn
 
-from ..library_versions import wrap_contractors
+from ..library_versions import creation_order, wrap_contractors
 from .execute import Contraction, is_traced
 from .file_format import Order, Shape
 from .gate_structure import form_of, noting_forms
@@ -32,7 +32,7 @@ class Described(NamedTuple):
 
 def described(nodes: Any, output_edge_order: Any = None, ignore_edge_order: bool = False) -> Described | None:
     """Describe a network; None for a part of a larger one or a wrong order of edges, which TensorCircuit reports."""
-    nodes = sorted(set(nodes), key=lambda node: node._stable_id_)
+    nodes = sorted(dict.fromkeys(nodes), key=creation_order)
     numbers: dict[Any, int] = {}
     terms = {node: [numbers.setdefault(edge, len(numbers)) for edge in node.edges] for node in nodes}
     dangling = [edge for edge in numbers if edge.node2 is None]

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..library_versions import namespace_of
+
 # Results of up to this many elements are computed once for all slices, and by NumPy while JAX traces.
 HELD_ELEMENTS = 2**14
 # From this many products of matrices with at most this many multiplications each, a loop beats the BLAS.
@@ -70,7 +72,7 @@ def einsum(tensor: Any, term: Sequence[int], wanted: Sequence[int]) -> Any:
     """Takes diagonals, and sums over the indices that are not wanted."""
     if tuple(term) == tuple(wanted):
         return tensor
-    return tensor.__array_namespace__().einsum(tensor, [*map(term.index, term)], [*map(term.index, wanted)])
+    return namespace_of(tensor).einsum(tensor, [*map(term.index, term)], [*map(term.index, wanted)])
 
 
 class Contraction:
