@@ -137,6 +137,13 @@ def running_product():
     return product
 
 
+def late_binding():
+    later = []
+    for level in LEVELS:
+        later.append(lambda: level)
+    return later[0]()
+
+
 def noisy():
     rng = np.random.default_rng(0)
     return sum([level * rng.normal() for level in LEVELS])
@@ -217,13 +224,14 @@ def test_control_flow_is_counted_and_compiled_once(tmp_path):
 
 
 def test_loops_over_numbers_run_on_arrays(tmp_path):
-    cases = "phases(), comprehensions(), generator(), running_product(), noisy(), state(X[0])"
+    cases = "phases(), comprehensions(), generator(), running_product(), noisy(), late_binding(), state(X[0])"
     numbers = studied(tmp_path, elementwise, cases)
     assert "[norm] = for_all(one_item, LEVELS, numbered=True, sums=[norm])" in numbers.after("phases")
     assert "# in radians" in numbers.after("phases")
     assert "range(300), as_array=True))" in numbers.after("comprehensions")
     assert "not just a sum" in numbers.reasons("running_product")
     assert not numbers.proposals("noisy")
+    assert not numbers.proposals("late_binding")
     numbers.assert_same_numbers(["phases", "comprehensions", "generator"])
 
 

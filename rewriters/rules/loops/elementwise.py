@@ -29,6 +29,8 @@ FEWEST_ITERATIONS = 256
 STEADY_FRACTION = 0.95
 # Of `math`, `cmath` and NumPy, beside the ufuncs; see runtime/elementwise/functions.py.
 _FUNCTIONS = frozenset("pow phase asin acos atan atan2 real imag angle sinc float64 complex128".split())
+_READ_ALL = ("sum", "fsum", "prod", "list", "tuple")
+_CONSUMERS = (*_READ_ALL, "min", "max", "any", "all")
 # With these, the body could tell a stand-in from a number, or have an effect that is not noted.
 _UNSUITABLE = (
     ast.Try,
@@ -74,9 +76,14 @@ def _items(loop: Loop) -> tuple[list[ast.expr], list[ast.expr], bool] | None:
 
 
 def _is_simple(program: Program, loop: Loop) -> bool:
+    # A function that outlives its iteration sees the loop's last item, which it would not as part of a function.
+    for node in walk(body_of(loop), ast.AST):
+        is_consumed = isinstance(node, ast.GeneratorExp) and is_call_of(program.parents[node], *_CONSUMERS)
+        if isinstance(node, ast.Lambda | ast.FunctionDef | ast.ClassDef | ast.GeneratorExp) and not is_consumed:
+            return False
     if isinstance(loop, ast.For):
         return not loop.orelse
-    is_read_whole = isinstance(loop, ast.ListComp) or is_call_of(program.parents[loop], "sum", "fsum", "list", "tuple")
+    is_read_whole = isinstance(loop, ast.ListComp) or is_call_of(program.parents[loop], *_READ_ALL)
     return is_read_whole and len(loop.generators) == 1 and not loop.generators[0].ifs
 
 
