@@ -325,6 +325,10 @@ class Loops:
             return False
         if now.projected_staging - then.projected_staging <= STAGING_FRACTION * (now.projected - then.projected):
             return True
+        # In a sweep, the inner loops have had their second compile within the first iteration, so a later one recurs.
+        inner = [x for x in self.facts if entry.facts.site in x.inside and not x.traced and (x.working or x.cap)]
+        if is_slow and any(x.iterations >= RECURRENCES * x.entries for x in inner):
+            return True
         sampled = [seconds for iteration, seconds in entry.stagings.items() if iteration > then.iterations]
         is_spread = max(sampled, default=0.0) <= ONE_ITERATION_FRACTION * sum(sampled)
         return is_spread and len(entry.stagings) >= RECURRENCES - is_slow
