@@ -21,6 +21,8 @@ from .verdict import Coverage, Extent, Refusal, Verification, refuse_if
 LARGEST_ERROR = 1e-2
 # A larger relative difference is more than plain rounding, so a mistake could hide in it.
 AMPLIFIED_ABOVE = 1e-8
+# A larger one shows in the digits that people print.
+VISIBLE_ABOVE = 1e-3
 # The fraction of the budget that each script may run for beyond its caps.
 LATE_FRACTION = 0.1
 # A candidate that cannot get to its end in that time gets half of it, or these seconds if they are more.
@@ -117,6 +119,11 @@ class Verifier:
             apart = [x for x in rough.channels if x.fault and not (x.after_cut and is_invented)]
             faults = [x.fault for x in apart if not is_as_accurate(x.name, *runs, factor)]
             refuse_if("different", *(f"in the script's own precision, {fault}" for fault in faults))
+            if visible := [x.name for x in rough.channels if x.gap > VISIBLE_ABOVE]:
+                caveats.append(
+                    f"In single precision, rounding alone decides some numbers in {', '.join(visible)}, "
+                    "so they differ between the two scripts. In double precision they agree"
+                )
         if shortcut := self.first.record.shortcut:
             caveats.append(f"The original's results come from a run {shortcut}")
         iterations = max((cap.iterations for cap in self.caps_for(self.original)), default=None)
