@@ -23,7 +23,7 @@ from .claude_settings import PROPOSER, Settings
 from .downscaling.downscale import RESERVED_FRACTION, SCALABLE_DEADLINE_FRACTION, Downscaling
 from .downscaling.full_size_retry import finish_at_real_size
 from .options import Options, StrPath
-from .output import machine_info
+from .output import first_screen, machine_info
 from .output.report import Report
 from .output.write_files import Outputs, PatchOutputs
 from .output.xla_findings import examine
@@ -262,8 +262,14 @@ def optimize(
             sizes=downscaling.checks if delivered else [],
             specs=specs.report(search, verification.verdict),
             copies=[str(Path(script).parent / name) for name in copies],
+            command=first_screen.command_for(outputs.optimized, depth, args) if delivered else "",
+            instructions=first_screen.instructions_for(outputs.optimized, Path(script), delivered, depth)
+            if delivered
+            else "",
         )
-        report = Report(result, original, delivered, not delivered and outputs.optimized.exists(), depth)
+        report = Report(
+            result, original, delivered, not delivered and outputs.optimized.exists(), search.best.candidate
+        )
         outputs.write(report.markdown(), delivered, report.html() if html else "", first.trial.record.modules)
         specs.save(search, result.specs)
     return result

@@ -137,3 +137,5 @@ class Optimization(Comparison):
     html: str | None = None  # the report as one page, with --html
     claude: Consultation | None = None  # with --claude
     remaining: Profile | None = None  # where the time of the optimized script goes
+    command: str = ""  # that runs the optimized script, or applies the patch; a notebook has none
+    instructions: str = ""  # the files that it needs, and how to apply it to the user's own

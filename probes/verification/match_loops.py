@@ -87,7 +87,7 @@ class LoopPairs:
                 continue
             place = f"the loop at {facts.site.file}, line {facts.site.line}, is too long to run in full"
             if facts.site not in self.pairs:
-                return f"{place}, and the candidate has no such loop to cap alike. Raise --budget."
+                return f"{place}, and the candidate has no matching loop to stop at the same point. Raise --budget."
             ours, theirs = self.pairs[facts.site]
             if ours.exits != theirs.exits or (facts.cap.total is None and ours.header != theirs.header):
                 return f"{place}, and the candidate leaves it on another condition. Raise --budget."

@@ -152,7 +152,7 @@ class Verifier:
         ):
             return ""
         if not suspicious and self._outputs_samples():
-            return "The results are samples, and those are the same. A change too small to alter one would not show"
+            return "The only results are random samples, which agree. An error too small to alter one would not show"
         raise Refusal(
             "unverified",
             "nothing that depends on the circuits could be compared. "
@@ -189,14 +189,14 @@ class Verifier:
                 f"the results in {names} move so much with rounding, or from run to run, that a mistake could hide "
                 "in them, and fewer iterations did not settle it. Run the script with fewer steps.",
             )
-        amplified = f"Rounding is amplified in {names}, which agree only to {outputs.gap:.0e}"
+        amplified = f"The script amplifies rounding errors, so the numbers in {names} agree only to {outputs.gap:.0e}"
         return erratic if any(x.erratic for x in loose) else amplified
 
     def _error_of(self, outputs: Outputs, own: Trial) -> str:
         error = largest_error(outputs.sides.candidate, Results(own), outputs.channels)
         if error == math.inf:
-            raise Refusal("different", "in single precision, the results have other words or cannot be compared")
-        sentence = f"single precision changes a result by up to {error:.0e} of the largest beside it"
+            raise Refusal("different", "in single precision, the results have other text or cannot be compared")
+        sentence = f"single precision changes a result by up to {error:.0e} of the largest number in its array or line"
         if error > LARGEST_ERROR:
             raise Refusal("different", f"{sentence}, which is too much")
         return sentence.capitalize()
@@ -235,7 +235,7 @@ class Verifier:
             pass  # the coverage says how far the checks got
         caveats = [verification.caveat]
         if compared is None and is_padded:
-            caveats.append("The code after the capped loop could not be run on real iterations alone")
+            caveats.append("The code after a shortened loop could not be checked on real iterations alone")
         return dataclasses.replace(
             verification,
             functions=verification.functions + late,

@@ -58,7 +58,7 @@ def find(runner: Runner, candidate: Candidate, trial: Trial) -> FusionFinding:
     tracing = phases.get("trace", 0.0) + phases.get("lower", 0.0)
     matters = compile_seconds(record) > LEAST_FRACTION * seconds_after_imports(record)
     if not matters or phases["compile"] < DWARFING_RATIO * tracing:
-        raise Skipped("compiling does not dwarf tracing and lowering, or is a small part of the run")
+        raise Skipped("compiling is not unusually slow")
     found = _dumped(runner, candidate, trial) if _is_compiling(record) else record.fusions
     if not found:
         raise Skipped(f"compiling is slow, but no fusion with {fusions.OVERSIZED_OPERATIONS} operations was seen")

@@ -13,11 +13,11 @@ _OVERVIEW = """other commands:
   tc-optimize apply SCRIPT                put the verified changes into your own files
   tc-optimize -m pytest TESTS             optimize the code under test, as a patch
   tc-optimize profile SCRIPT              where time and memory go
-  tc-optimize compare ORIGINAL CANDIDATE  verdict and A/B for any two scripts
+  tc-optimize compare ORIGINAL CANDIDATE  compare the results and speed of any two scripts
   tc-optimize compare --base REF SCRIPT   the working tree against a commit
   tc-optimize paths SCRIPT                contraction search and slicing
   tc-optimize review PATH...              slow code and silent traps, without running anything
-  tc-optimize rules [NAME]                list or explain the hypotheses
+  tc-optimize rules [NAME]                list or explain the rewrites
   tc-optimize install-skill               teach coding assistants to use tc-optimize
   tc-optimize start ... | poll | stop     run a command in the background, with compact JSON
   tc-optimize schema [result]             the JSON schema of the output
@@ -96,16 +96,20 @@ def _add_options(parsers: dict[str, _Parser]) -> None:
     option(base, "--tolerance", "slowdown that passes (default 3)", "PERCENT", type=float)
     option(running, "--budget", f"time for the whole command (default {DEFAULT_BUDGET:.0f})", "SECONDS", type=float)
     option("optimize", "--objective", "default: total", choices=["total", "staging", "steady", "memory"])
-    option(f"optimize compare {base}", "--calls", "hot calls that you expect to make", "N", type=int)
+    option(
+        f"optimize compare {base}", "--calls", "iterations of the main loop that you expect in real use", "N", type=int
+    )
     option("paths", "--calls", "contractions of each network that you expect", "N", type=int)
     option("optimize profile", "--max-memory", "limit for candidates, like 8GB", "SIZE", type=size)
     option("paths", "--max-memory", "slice to fit this limit, like 8GB", "SIZE", type=size)
     option("optimize review", "--only", "use only these rules", "RULE,...", type=names)
     option("optimize review", "--skip", "do not use these rules", "RULE,...", type=names)
-    option("optimize", "--allow", "precision or resampling", "KIND,...", type=names, action="extend")
+    option(
+        "optimize", "--allow", "let results change: precision or resampling", "KIND,...", type=names, action="extend"
+    )
     option("optimize review", "--spec", "a tuning spec; of several, the earlier wins", "FILE", action="append")
-    option("optimize", "--save-spec", "save the winners there, for a later run to try first", "FILE")
-    flag("optimize", "--isolate", "also measure each change alone")
+    option("optimize", "--save-spec", "save the changes that won, for a later run to try first", "FILE")
+    flag("optimize", "--isolate", "also measure the gain of each change alone")
     flag("optimize", "--html", "also write the report as one page, with charts")
     flag("paths", "--save", "add the best trees to NAME_trees.json")
     option("install-skill", "--for", "claude, codex, cursor (default all)", "HOST,...", dest="hosts", type=names)

@@ -11,7 +11,7 @@ from rich.table import Table
 
 from ...probes.profiling.profile import Profile
 from ...rewriters.rule import Rule
-from ..output import formatting, xla_findings
+from ..output import first_screen, formatting, xla_findings
 from ..results import Comparison, Optimization, ProfileResult
 
 MOST_CHANGES = 8
@@ -57,9 +57,12 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 def show_comparison(result: Comparison) -> None:
     console = _console()
-    console.print(formatting.headline(result), style="bold")
+    is_search = isinstance(result, Optimization)
+    console.print(formatting.outcome(result) if is_search else formatting.headline(result), style="bold")
     for sentence in formatting.cautions(result):
         console.print(sentence)
+    for answer in first_screen.answers(result) if isinstance(result, Optimization) else []:
+        console.print(f"{answer.label}: " + "\n  ".join(filter(None, [answer.command, answer.text])))
     if result.measurement:
         console.print(_table(("", "Before", "After", "Gain (98% interval)"), formatting.rows(result.measurement)))
         if sentence := formatting.break_even(result.measurement):

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from ...probes.timing.ab_test import Measurement, Timing
+from ...probes.timing.ab_test import Measurement
 from ..results import Attempt
 from . import formatting
 
@@ -30,19 +30,14 @@ def _address(axes: Axes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(drawn.getvalue()).decode()
 
 
-def parts_of(timing: Timing) -> dict[str, float]:
-    parts = {"imports": timing.imports, "staging": timing.staging, "steady state": timing.steady}
-    return parts | {"set-up and the rest": max(0.0, timing.total - sum(parts.values()))}
-
-
 def time(measured: Measurement) -> str:
     axes, sides, left = _axes(1.9), (measured.before, measured.after), np.zeros(2)
-    for name, colour in zip(parts_of(measured.before), (_GREY, _ORANGE, _BLUE, _PALE), strict=True):
-        seconds = np.array([parts_of(side)[name] for side in sides])
+    for name, colour in zip(formatting.parts_of(measured.before), (_GREY, _ORANGE, _BLUE, _PALE), strict=True):
+        seconds = np.array([formatting.parts_of(side)[name] for side in sides])
         bars = axes.barh(_SIDES, seconds, left=left, color=colour, label=name)
         left = left + seconds
-    axes.bar_label(bars, [formatting.duration(side.total) for side in sides], padding=4)
-    axes.set(xlabel="seconds", xlim=(0, 1.12 * left.max()), ylim=(1.6, -0.6))
+    axes.bar_label(bars, ["over " * side.unfinished + formatting.duration(side.total) for side in sides], padding=4)
+    axes.set(xlabel="seconds", xlim=(0, 1.2 * left.max()), ylim=(1.6, -0.6))
     axes.legend(ncols=4, frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
     return _address(axes)
 
@@ -67,7 +62,7 @@ def calls(measured: Measurement, script_calls: int) -> str:
     axes.axvline(script_calls, color=_GREY, linestyle=":", label=f"this script: {script_calls:,}")
     if even := measured.break_even_calls:
         axes.axvline(even, color=_ORANGE, linestyle="--", label=f"break-even: {even:,}")
-    axes.set(xlabel="hot calls", ylabel="seconds")
+    axes.set(xlabel="iterations of the main loop", ylabel="seconds")
     axes.yaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:,g}", minor_formatter=NullFormatter())
     axes.legend(frameon=False)
     return _address(axes)
@@ -80,7 +75,11 @@ def hypotheses(attempts: Sequence[Attempt]) -> str:
     for row, (_, attempt, gain) in enumerate(timed):
         interval = [[gain.estimate - gain.low], [gain.high - gain.estimate]]
         colour = _BLUE if attempt.outcome == "kept" else _GREY
-        axes.errorbar(gain.estimate, row, xerr=interval, fmt="o", color=colour, capsize=3)
+        if attempt.measurement and attempt.measurement.before.unfinished:
+            axes.plot(gain.estimate, row, ">", color=colour)
+            axes.annotate("at least", (gain.estimate, row), (-8, -3), textcoords="offset points", ha="right")
+        else:
+            axes.errorbar(gain.estimate, row, xerr=interval, fmt="o", color=colour, capsize=3)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(timed)), [f"{number}. {x.hypothesis.rule}, {x.outcome}" for number, x, _ in timed])
     axes.set(xscale="log", xlabel="gain over the best version before it, with its 98% interval")

@@ -44,12 +44,26 @@ def rows(measured: Measurement) -> list[tuple[str, str, str, str]]:
     ]
 
 
+def parts_of(timing: Timing) -> dict[str, float]:
+    parts = {"imports": timing.imports, "staging": timing.staging, "steady state": timing.steady}
+    return parts | {"set-up and the rest": max(0.0, timing.total - sum(parts.values()))}
+
+
+def ratios(attempt: Attempt) -> tuple[str, str, str]:
+    """Return an attempt's gains in staging, steady state and memory. A run that never got going has none of them."""
+    measured = attempt.measurement
+    if measured is None or measured.before.unfinished:
+        return "", "", ""
+    steady = str(measured.steady) if attempt.set_up_seconds is None else "set-up only"
+    return str(measured.staging), steady, str(measured.memory)
+
+
 def break_even(measured: Measurement) -> str:
     if measured.break_even_calls is None:
         return ""
     if measured.after.staging > measured.before.staging:
-        return f"It stages longer and runs faster, and so pays from {measured.break_even_calls:,} calls on."
-    return f"It stages faster and runs slower, and so pays up to {measured.break_even_calls:,} calls."
+        return f"It starts later but runs faster, so it wins from {measured.break_even_calls:,} iterations on."
+    return f"It starts sooner but runs slower, so it wins only up to {measured.break_even_calls:,} iterations."
 
 
 def size_rows(checks: list[SizeCheck]) -> list[tuple[str, str, str, str]]:
@@ -89,9 +103,9 @@ def _of_environment(result: Optimization) -> list[str]:
     sentences = warnings_for(result.environment)
     before, after = result.profile.memory_of, (result.remaining or result.profile).memory_of
     if before != after:
-        sentences.append(f"Memory is the {before}'s for the original, and the {after}'s for the optimized script.")
+        sentences.append(f"Memory was measured on the {before} for the original, and on the {after} afterwards.")
     elif before == "device":
-        sentences.append("Memory is the device's, and not the host's.")
+        sentences.append("Memory was measured on the device, and not on the host.")
     return sentences
 
 
@@ -104,14 +118,15 @@ def disturbance(measured: Measurement | None) -> str:
 def method(result: Optimization) -> str:
     before, after = result.measurement.runs if result.measurement else (0, 0)
     if result.confirmed:
-        version = "the very file delivered"
+        version = "the optimized file"
     elif result.sizes:
         version = f"the optimized script, both at {result.sizes[1].setting}"
     else:
-        version = "the best version during the search; no last confirmation was made"
+        version = "the best version during the search. The final file was not timed again"
     return (
-        "Staging is path search, tracing, lowering and compiling. The whole run includes imports. "
-        f"The figures come from cold runs, {before} of the original and {after} of {version}."
+        "Staging is the work before a function first runs: path search, tracing, lowering and compiling. "
+        "The steady state is the computation itself. The whole run also includes imports. "
+        f"Each timing is a fresh process: {before} of the original and {after} of {version}."
     )
 
 
@@ -130,25 +145,25 @@ def effect(attempt: Attempt) -> str:
 
 
 def coverage(verified: Verification | None) -> str:
-    """Say how much of a run was checked, and with which arguments."""
+    """Say how much of a run was checked, and with which arguments, if any."""
     if not (verified and (checked := verified.coverage)):
         return ""
-    arguments = f"With the arguments {shlex.join(checked.arguments)}" if checked.arguments else "Without arguments"
+    arguments = f" The arguments were: {shlex.join(checked.arguments)}" if checked.arguments else ""
     if checked.extent == "whole run":
-        return f"{arguments}, both scripts ran to the end."
+        return f"Both scripts ran to the end.{arguments}"
     calls = f"{checked.checked_calls} calls of {checked.function}()"
     if checked.extent == "spot checks":
-        return f"{arguments}, the new script ran to the end, and was checked against the original at {calls}."
+        return f"The new script ran to the end, and the original recomputed {calls} along the way.{arguments}"
     later = f", and {calls} up to call {checked.last_checked_call:,}" if checked.checked_calls else ""
-    return f"{arguments}, only the first {checked.iterations:,} iterations were compared{later}."
+    return f"Only the first {checked.iterations:,} iterations were compared{later}.{arguments}"
 
 
 def headline(result: Comparison) -> str:
     is_delivered = not isinstance(result, Optimization) or (result.optimized and not result.sizes)
-    return f"{_outcome(result)} {coverage(result.verification) if is_delivered else ''}".rstrip()
+    return f"{outcome(result)} {coverage(result.verification) if is_delivered else ''}".rstrip()
 
 
-def _outcome(result: Comparison) -> str:
+def outcome(result: Comparison) -> str:
     measured = result.measurement
     if result.verdict != "equal":
         return "The results differ." if result.verdict == "different" else "The results could not be verified."
@@ -158,11 +173,15 @@ def _outcome(result: Comparison) -> str:
         return "No change was measurably better, so the script stays as it is."
     if measured is None:
         return "The results are the same."
+    is_exact = not (result.verification and result.verification.approximations)
+    results = "the same results" if is_exact else "results that differ only as you allowed"
     if measured.before.unfinished:
-        gain = f"At least {measured.speedup:.1f}x faster" if measured.speedup else "It now gets going"
-        projected = " (projected)" if measured.after.projected else ""
+        gain = f"At least {measured.speedup:.1f}x faster" if measured.speedup else "It now runs"
+        projected = (
+            " for its first iterations" if measured.after.open_ended else " (projected)" * measured.after.projected
+        )
         return (
-            f"{gain}, with the same results. The original was still staging after {duration(measured.before.total)}, "
+            f"{gain}, with {results}. The original was still staging after {duration(measured.before.total)}, "
             f"and the new script takes {duration(measured.after.total)}{projected}."
         )
     times = f"{duration(measured.before.total)} to {duration(measured.after.total)}"
@@ -171,12 +190,18 @@ def _outcome(result: Comparison) -> str:
         times += f" for the first iterations of a loop that can end early, each {measured.steady.estimate:.1f}x as fast"
     elif measured.before.projected or measured.after.projected:
         times += ", projected from shortened runs"
-    is_exact = not (result.verification and result.verification.approximations)
-    results = "the same results" if is_exact else "results that differ only as you allowed"
     if result.faster:
         return f"{measured.total.estimate:.1f}x faster ({times}), with {results}."
     if isinstance(result, Optimization) and result.sizes:
         return f"It now finishes at {result.sizes[-1].setting}, and gives {results} at two smaller sizes."
     if isinstance(result, Optimization):
-        return f"Better by the chosen objective, {measured.gain}, with {results}. The whole run goes from {times}."
+        return (
+            f"{measured.gain.estimate:.1f}x better by the chosen objective, with {results}. The run goes from {times}."
+        )
     return f"The results are the same, and the candidate is not measurably faster ({times})."
+
+
+def iterations(result: Optimization) -> int | None:
+    """Return the iterations of the main loop in a full run. They are unknown if it can end early, or never began."""
+    is_open = any(loop.total is None for loop in result.profile.capped)
+    return result.profile.hot_calls if result.profile.finished and not is_open else None

@@ -7,12 +7,12 @@ from typing import Any
 
 import jinja2
 
+from ...probes.profiling.profile import Profile
 from ...probes.project.candidate import Candidate
-from ...rewriters.editing.bundle_runtime import PACKAGE
 from ...rewriters.registry import RULES
 from ...rewriters.source_text import Source
 from ..results import Optimization
-from . import formatting
+from . import first_screen, formatting
 from .markdown import as_text
 from .module_copies import without_copies
 
@@ -28,48 +28,49 @@ def _lines(version: Candidate, file: str) -> list[str]:
     return Source(version.content_of(file)).plain_lines if version.has(file) else []
 
 
-def _what_to_do(result: Optimization, delivered: Candidate, depth: int) -> str:
-    path = Path(result.optimized or "")
-    if path.suffix == ".patch":
-        return f"Pass {path.name} to git apply, at the top of your repository."
-    name = f"python -m {'.'.join(path.with_suffix('').parts[-depth - 1 :])}" if depth else path.name
-    sentences = [f"Run {name} in its place."]
-    files = [name for name in delivered.files if not name.startswith(f"{PACKAGE}/")]
-    if len(files) < len(delivered.files):
-        place = "beside its top-level package" if depth else "beside it"
-        sentences.append(f"It needs the folder {PACKAGE} {place}, unless your Python has that package.")
-    if files:
-        sentences.append(f"It needs the file {' and the file '.join(files)} beside it.")
-    if copies := ", ".join(delivered.copies.values()):
-        sentences.append(f"It loads {copies} in place of your modules, so make later edits there.")
-    return " ".join([*sentences, "To change your own files instead, run tc-optimize apply on the script."])
+def _inline_code(code: str) -> str:
+    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{' '.join(code.splitlines())}{fence}"
+
+
+def _hot_lines(profile: Profile, version: Candidate) -> list[tuple[str, str, str, str]]:
+    """Tabulate each line's place, its source, its time, and the phase that has most of it."""
+    rows = []
+    for hot in profile.lines:
+        code = "".join(_lines(version, hot.file)[hot.line - 1 : hot.line]).strip() or hot.function
+        cells = f"{code[:SHOWN_CODE]}..." if len(code) > SHOWN_CODE else code, formatting.duration(hot.seconds)
+        rows.append((version.place(hot.file, hot.line), *cells, next(iter(hot.phases))))
+    return rows
 
 
 class Report:
     def __init__(
-        self, result: Optimization, original: Candidate, delivered: Candidate | None, stale: bool, depth: int = 0
+        self,
+        result: Optimization,
+        original: Candidate,
+        delivered: Candidate | None,
+        stale: bool,
+        best: Candidate | None = None,
     ) -> None:
-        """`stale` says that an earlier optimized file lies beside the script, and `depth` counts packages, with -m."""
+        """`stale` says that an earlier output lies beside the script. `best` is the version that `remaining` is of."""
         final, name = delivered or original, original.script.name
         is_patch = (result.optimized or "").endswith(".patch")
         names = {name: ("original", "optimized")} | {x: (x, copy) for x, copy in final.copies.items()}
         if is_patch:
             final, names = without_copies(final, name), {x: (x, x) for x in final.modules}
         diffs = (difflib.unified_diff(_lines(original, x), _lines(final, x), *names[x], lineterm="") for x in names)
-        hot_lines = []
-        for hot in result.profile.lines:
-            code = "".join(_lines(original, hot.file)[hot.line - 1 : hot.line]).strip() or hot.function
-            cells = f"{code[:SHOWN_CODE]}..." if len(code) > SHOWN_CODE else code, formatting.duration(hot.seconds)
-            hot_lines.append((original.place(hot.file, hot.line), *cells, next(iter(hot.phases))))
+        # Without line numbers, since the delivered file has more comments than the version that was profiled.
+        remaining = [row[1:] for row in _hot_lines(result.remaining, best)] if result.remaining and best else []
         earlier = "The optimized file beside the script is from an earlier run, and was not checked in this one."
         self.facts = {
             "result": result,
             "profile": result.profile,
             "name": name,
-            "what_to_do": _what_to_do(result, delivered, depth) if delivered else "",
+            "answers": first_screen.answers(result),
             "cautions": formatting.cautions(result) + ([earlier] if stale else []),
             "place": original.place,
-            "hot_lines": hot_lines,
+            "hot_lines": _hot_lines(result.profile, original),
+            "remaining_lines": remaining,
             "wording": formatting,
             "tradeoffs": {rule.name: rule.tradeoff for rule in RULES},
             "code": [] if is_patch else _lines(final, name),
@@ -95,6 +96,7 @@ class Report:
         templates.filters |= {
             "text": as_text,
             "fenced": _fenced,
+            "inline_code": _inline_code,
             "duration": formatting.duration,
             "size": formatting.size,
         }

@@ -62,7 +62,8 @@ class Judge:
         if verification.verdict != "equal":
             return Decision(verification.verdict, verification.reason, measurement)
         assert trial is not None
-        return Decision("kept", f"{measurement.gain} by {goal}", measurement, Version(candidate, trial, verification))
+        gain = f"at least {measurement.gain.estimate:.2f}x" if measurement.before.unfinished else measurement.gain
+        return Decision("kept", f"{gain} by {goal}", measurement, Version(candidate, trial, verification))
 
     def decide_pinned(self, candidate: Candidate, best: Version, approximation: Approximation | None) -> Decision:
         """Keep a pinned change even without a gain, if it has the same results and is not measurably worse."""
@@ -108,6 +109,10 @@ class Judge:
         return LOST_AFTER * best.trial.seconds if plain else self.longest
 
     def _reverted(self, measurement: Measurement) -> Decision:
+        if measurement.before.unfinished:
+            return Decision(
+                "reverted", "it did not clearly beat the time at which the original was stopped", measurement
+            )
         gain = measurement.gain
         reason = f"worse: {gain}" if gain.is_loss else f"no gain beyond the noise: {gain}"
         phases = {"staging": measurement.staging, "the steady state": measurement.steady}

@@ -82,7 +82,7 @@ class SpecSession:
         try:
             return search()
         except Outdated:
-            say("The original's kept runs do not serve, so it runs anew")
+            say("The stored runs of the original are out of date, so it runs again")
             if self.cache:
                 self.cache.forget()
             runner.cache = self.cache = self.cache if self.save_to else None

@@ -6,7 +6,7 @@ from ..state import Search
 
 def confirm(search: Search) -> None:
     """Time the final script against the original, and give up every change if the gain does not hold."""
-    search.say("Confirming with cold runs of the final script")
+    search.say("Confirming the gain with new runs of the final script")
     search.budget.reserve = 0
     judge, delivered = search.judge, search.delivered
     stopwatch, original = judge.stopwatch, search.original.candidate
