@@ -7,6 +7,7 @@ from tc_optimize.rewriters.rules.simulation import compiler
 from support.rule_harness import Study
 
 SOURCE = """
+import numpy
 from tensorcircuit import Circuit as Register
 
 ZZ = tc.quantum.PauliStringSum2COO([[3, 3, 0]], [1.0])
@@ -46,7 +47,15 @@ def mixed(theta):
     return K.real(c.expectation_ps(z=[0]))
 
 
+def entangled(theta):
+    c = tc.MPSCircuit(2)
+    c.rxx(0, 1, theta=theta[0])
+    rho = tc.quantum.reduced_density_matrix(c.wavefunction(), [0])
+    return tc.quantum.entropy(rho) + K.eigvalsh(rho)[0] + numpy.linalg.eigvalsh([[1.0]])[0]
+
+
 theta = jnp.array([0.1, 0.2, 0.3])
+print(jax.jit(entangled)(theta))
 print(jax.grad(energy)(theta), jax.jit(jax.grad(Model().loss))(theta), jax.jit(remembers)(theta), jax.jit(mixed)(theta))
 print(jax.jit(jax.grad(lambda t: K.real(ansatz(t).amplitude("110"))))(theta))
 """
@@ -66,6 +75,8 @@ def study(tmp_path_factory):
         "    @gathered\n    def loss(self, theta):\n        c = CompiledCircuit(\n",
         "@gathered\ndef mixed(theta):\n    c = CompiledDMCircuit(2)",
         "return adjoint_expectation(c, ZZ)",
+        "c = CompiledMPSCircuit(2)",
+        "native_spectrum(tc.quantum.entropy)(rho) + native_spectrum(K.eigvalsh)(rho)[0] + numpy.linalg.eigvalsh(",
         'jax.grad(gathered(lambda t: K.real(ansatz(t).amplitude("110"))))',
     ],
 )
@@ -116,7 +127,6 @@ def test_forward_mode_gets_the_plain_variant(tmp_path):
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        ("c.post_select(0)", "no engine takes post_select"),
         ("c.swap(0, 1, split={'max_singular_values': 2})", "split= may truncate swap"),
         ("c.diagonal(0, diag=np.ones(2))", "no engine takes the gate diagonal"),
     ],

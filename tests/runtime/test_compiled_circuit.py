@@ -270,11 +270,12 @@ COVERED = {
     "split that keeps all": lambda c: (c.rxx(0, 2, theta=0.3, split={"max_singular_values": 2}), c.state())[1],
     "state changed later": state_changed_later,
     "channel": lambda c: (c.unitary_kraus([np.eye(2), np.diag([1, -1])], 1, prob=[0.2, 0.8], status=0.5), c.state()),
+    "post-selection": lambda c: (c.post_select(1), c.rx(0, theta=0.3), c.state()),
+    "measurement": lambda c: (c.cond_measure(1, status=0.9), c.rx(0, theta=0.3), c.state()),
     "result between gates": lambda c: (c.state(), c.x(1), c.state()),
 }
 HANDED_OVER = {
     "matrix": lambda c: c.matrix(),
-    "post-selection": lambda c: (c.post_select(1), c.rx(0, theta=0.3), c.state()),
     "unknown gate": lambda c: (c.diagonal(0, 1, diag=np.arange(4.0)), c.state()),
     "split": lambda c: (c.rzz(0, 1, theta=0.3, split={"max_singular_values": 1}), c.state()),
     "split of a swap": lambda c: (c.iswap(0, 1, theta=0.3, split={"max_singular_values": 3}), c.state()),

@@ -19,6 +19,7 @@ from jax.extend import core
 
 from ..arrays import Array, is_traced
 from ..engines.native.chunks import in_chunks
+from ..jaxprs import calling
 from ..library_versions import trace_state
 from .jaxpr_sources import Sources
 
@@ -30,18 +31,6 @@ _PACK = core.Primitive("pack")
 _PACK.def_abstract_eval(lambda *items, dtype: jax.core.ShapedArray((sum(item.size for item in items),), dtype))
 _MEASURE = core.Primitive("measure")
 _MEASURE.def_abstract_eval(lambda array, together, string, dtype: jax.core.ShapedArray((), dtype))
-
-
-class _Call(core.Primitive):  # type: ignore[misc]
-    """Stands in a jaxpr for a Python function, which is called when the jaxpr is evaluated."""
-
-    multiple_results = True
-
-    def bind(self, *operands: Array, function: Callable[..., Sequence[Array]]) -> Sequence[Array]:
-        return function(*operands)
-
-
-_CALL = _Call("call_python")
 
 
 def current_trace() -> Any:
@@ -72,10 +61,6 @@ def measure(together: Callable[[Array, Any], Array], array: Array, string: Any, 
     if is_traced(array) and _is_gathering():
         return _MEASURE.bind(array, together=together, string=string, dtype=np.dtype(dtype))
     return together(array, [string]).astype(dtype).reshape(())
-
-
-def calling(equation: Any, function: Callable[..., Sequence[Array]], **fields: Any) -> Any:
-    return equation.replace(primitive=_CALL, params={"function": function}, **fields)
 
 
 def _needed(jaxpr: Any) -> list[Any]:

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from ..arrays import Array, is_traced
 from ..engines.native import engine as native
-from .gather_pass import calling, is_staging
+from ..jaxprs import calling
+from .gather_pass import is_staging
 
 # Beyond this, LAPACK's blocked routine wins although it computes the eigenvectors.
 MOST_ROWS = 2048

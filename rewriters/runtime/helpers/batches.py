@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from ..jaxprs import JITS
 from ..library_versions import jaxprs_in
 from .integers import IntegerProgram, is_integer
-from .jaxprs import JITS
 from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_tracing, signature_of
 
 # Of all the arrays that one batch writes. A gradient may hold most of them at once.

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from .jaxprs import calling
+from ..jaxprs import calling
 from .tracing import is_tracing
 
 MOST_PROGRAMS = 256

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from .jaxprs import calling, evaluate_inlined
+from ..jaxprs import calling, evaluate_inlined
 from .tracing import has_tracers, is_staging
 
 # Of one function's remembered results, with their keys. Those that were used longest ago are dropped first.

@@ -10,6 +10,8 @@ JITS = ("jit", "pjit")
 
 
 class _Call(core.Primitive):  # type: ignore[misc]
+    """Stands in a jaxpr for a Python function, which is called when the jaxpr is evaluated."""
+
     multiple_results = True
 
     def bind(self, *operands: Any, function: Callable[..., Sequence[Any]]) -> Sequence[Any]:
@@ -19,9 +21,9 @@ class _Call(core.Primitive):  # type: ignore[misc]
 _CALL = _Call("call_python")
 
 
-def calling(equation: Any, function: Callable[..., Sequence[Any]]) -> Any:
+def calling(equation: Any, function: Callable[..., Sequence[Any]], **fields: Any) -> Any:
     """Return an equation that calls `function` on its operands when the jaxpr is evaluated."""
-    return equation.replace(primitive=_CALL, params={"function": function})
+    return equation.replace(primitive=_CALL, params={"function": function}, **fields)
 
 
 def evaluate_inlined(closed: Any, replace: Callable[[Any], Any], *arguments: Any) -> list[Any]:
