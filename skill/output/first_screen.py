@@ -84,11 +84,15 @@ def _checked(result: Optimization, verified: Verification) -> str:
         settings = " and at ".join(x.setting for x in result.sizes if x.verified)
         return f"The results agree at {settings}. At the real size there is no original to compare with."
     compared = verified.functions + verified.outputs
-    sentence = f"{sum(x.numbers for x in compared):,} numbers were compared in double precision"
-    sentence += f"; the largest relative difference is {max((x.largest_difference for x in compared), default=0):.0e}."
+    sensitive = sum(x.sensitive for x in compared)
+    steady = sum(x.numbers for x in compared) - sensitive  # the largest difference is of these alone
     # An approximation has a sentence of its own, with a larger difference.
-    has_figures = any(x.numbers for x in compared) and not verified.approximations
-    return f"{sentence if has_figures else ''} {coverage(verified)}".strip()
+    if verified.approximations or not steady:
+        return coverage(verified)
+    largest = max(x.largest_difference for x in compared)
+    closeness = f"to a relative {largest:.0e}" if largest else "exactly"
+    others = f" Another {sensitive:,} are times, or are sensitive to rounding." if sensitive else ""
+    return f"In double precision, {steady:,} numbers agree {closeness}.{others} {coverage(verified)}".strip()
 
 
 def _within_staging(profile: Profile) -> str:

@@ -39,7 +39,7 @@ def run_loop(
                 if isolate:
                     measure_alone(search)
         except BudgetSpent:
-            search.note = "The budget ended before every hypothesis was tried. Raise --budget for more."
+            search.note = "The budget ended before every change was tried. Raise --budget for more."
         check_long_run(search)
         if search.kept:
             confirm(search)

@@ -92,7 +92,7 @@ FIRST_SCREENS = {
     "faster": (
         MEASURED,
         [],
-        ["About 30.0 s per run", "in the first run", "3 numbers", "Staging 48%, steady state 43%"],
+        ["About 30.0 s per run", "in the first run", "3 numbers agree exactly", "Staging 48%, steady state 43%"],
     ),
     "never got going": (STUCK, [], ["At least 37.0 s per run", "its full time is unknown"]),
     "can end early": (OPEN, [], ["About 30.0 s in the first iterations, and 0.4 s in each further one"]),
