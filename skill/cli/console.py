@@ -62,7 +62,7 @@ def show_comparison(result: Comparison) -> None:
     for sentence in formatting.cautions(result):
         console.print(sentence)
     for answer in first_screen.answers(result) if isinstance(result, Optimization) else []:
-        console.print(f"{answer.label}: " + "\n  ".join(filter(None, [answer.command, answer.text])))
+        console.print(f"{answer.label}: " + "\n  ".join(filter(None, [answer.command, *answer.text.splitlines()])))
     if result.measurement:
         console.print(_table(("", "Before", "After", "Gain (98% interval)"), formatting.rows(result.measurement)))
         if sentence := formatting.break_even(result.measurement):

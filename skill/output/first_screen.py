@@ -51,7 +51,7 @@ def instructions_for(optimized: Path, script: Path, delivered: Candidate, depth:
     if copies := ", ".join(delivered.copies.values()):
         sentences.append(f"It loads {copies} in place of your modules, so make later edits there.")
     applying = shlex.join(["tc-optimize", "apply", *_as_typed(script, depth)])
-    return " ".join([*sentences, f"To change your own files instead, run: {applying}"])
+    return "\n".join([*sentences, f"To change your own files: {applying}"])
 
 
 def _time_saved(result: Optimization, measured: Measurement) -> str:
