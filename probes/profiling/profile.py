@@ -176,8 +176,13 @@ def hot_calls(record: Record) -> int:
     loops = [facts for facts in record.loops if not facts.traced and facts.seconds > 0]
     longest = max((facts.seconds for facts in loops), default=0.0)
     # Of nested loops that take about the same time, the innermost makes the most iterations.
-    hot = [facts for facts in loops if facts.seconds > longest / 2]
+    hot = [x for x in loops if x.seconds > longest / 2 and not _only_applies_gates(x)]
     return max([1, *(round(_whole_iterations(x, loops)) for x in hot)])
+
+
+def _only_applies_gates(loop: LoopFacts) -> bool:
+    """Tell a loop over the qubits or layers of one circuit, in which each iteration applies a gate or a few."""
+    return bool(loop.inside) and not loop.cap and loop.iterations <= loop.gates <= 4 * loop.iterations
 
 
 def _whole_iterations(loop: LoopFacts, loops: list[LoopFacts]) -> float:
