@@ -248,7 +248,7 @@ class TrialProcess:
             # JAX's profiler notes every operation of every iteration, which would be millions in a long loop.
             if not (plan.lenient or self.hooks.compiled_loops.has_long_one):
                 with self.files.muted():
-                    record.time_by_part = time_by_part.of_hottest(replay.calls.values())
+                    record.time_by_part = time_by_part.of_hottest(replay.calls.values(), record.cut)
 
     def _write(self) -> None:
         write_fields(Path(self.plan.scratch, SCRIPT_RECORD_FILE), dataclasses.asdict(self.record))

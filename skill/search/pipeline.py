@@ -14,7 +14,7 @@ from .stages.saved_winners import replay_winners
 from .stages.small_changes import try_small_changes
 from .state import Search
 
-# A change that will be withheld is measured only on a script that runs to its end within these seconds.
+# A change that will be withheld is measured only on a script that takes less than these seconds.
 WITHHELD_RUN_SECONDS = 8.0
 
 # Runs after the built-in rules, and hands each of its own proposals to `Search.attempt`.
@@ -58,7 +58,7 @@ def _approximate(search: Search, allowed: Sequence[Approximation]) -> None:
         scheduler = search.scheduler_of([rule for rule in rules if rule.approximation == kind])
         if not (ranked := scheduler.next(search.best)):
             continue
-        if kind in allowed or (search.best.trial.seconds < WITHHELD_RUN_SECONDS and not search.best.trial.record.cut):
+        if kind in allowed or search.best.trial.record.whole_seconds < WITHHELD_RUN_SECONDS:
             search.attempt(ranked, withhold=kind not in allowed)
         else:
             reason = f"not tried, since it changes the results a little. To try it, pass --allow {kind}"

@@ -43,9 +43,9 @@ def run(folder, *words):
 
 
 def test_the_main_job(tmp_path):
-    content = SLOW.replace("STEPS", "100_000").replace("\n", "\r\n").encode("utf-8-sig")
+    content = SLOW.replace("STEPS", "30_000").replace("\n", "\r\n").encode("utf-8-sig")
     (tmp_path / "my run.py").write_bytes(content)
-    code, result, _ = run(tmp_path, "my run.py", "--only", "jit", "--budget", "200", "--html")
+    code, result, _ = run(tmp_path, "my run.py", "--only", "jit", "--budget", "150", "--html")
     assert (code, result["verdict"], result["faster"], result["confirmed"]) == (0, "equal", True, True)
     assert result["projected"]
     assert [attempt["outcome"] for attempt in result["attempts"]] == ["kept"]
@@ -60,14 +60,14 @@ def test_the_main_job(tmp_path):
     report = (tmp_path / "my run_report.md").read_text()
     assert "x faster" in report.splitlines()[2]
     assert "````python" in report
-    short = [Candidate(tmp_path, source.replace(b"100_000", b"20")) for source in (content, optimized)]
+    short = [Candidate(tmp_path, source.replace(b"30_000", b"20")) for source in (content, optimized)]
     before, after = (numbers_in(run_bare(candidate, tmp_path / "bare")) for candidate in short)
     assert after == pytest.approx(before, rel=1e-6)
 
 
 def test_an_interruption_delivers_the_best_version(tmp_path):
-    script(tmp_path, SLOW.replace("STEPS", "100_000"))
-    command = [*COMMAND, "run.py", "--json", "--only", "jit", "--budget", "200"]
+    script(tmp_path, SLOW.replace("STEPS", "30_000"))
+    command = [*COMMAND, "run.py", "--json", "--only", "jit", "--budget", "150"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "Confirming" in line)
         process.send_signal(signal.SIGTERM)

@@ -149,7 +149,7 @@ def test_the_main_job_with_an_argument_and_a_data_file(tmp_path, monkeypatch):
     (tmp_path / "size.txt").write_text("0.001")
     monkeypatch.chdir(tmp_path)
     with forked_trials.forked_trials():
-        result = tc_optimize.optimize("run.py", ["1500"], only=["jit"])
+        result = tc_optimize.optimize("run.py", ["1500"], only=["jit"], budget=150)
         assert (result.verdict, result.copies) == ("equal", [os.path.join("lab", "model_optimized.py")])
         assert [x.hypothesis.where for x in result.attempts] == ["line 17 of lab/model.py"]
         assert (tmp_path / "lab" / "model.py").read_text() == MODEL

@@ -57,7 +57,7 @@ def test_the_main_job_keeps_cells_text_and_magics(tmp_path):
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes())
     (tmp_path / "steps.txt").write_text("1500")
     with forked_trials.forked_trials():
-        result = tc_optimize.optimize(path, only=["jit"])
+        result = tc_optimize.optimize(path, only=["jit"], budget=150)
     assert (result.verdict, [x.hypothesis.where for x in result.attempts]) == ("equal", ["line 4 of cell 6"])
     assert [x.name for x in result.verification.outputs if x.numbers] == ["shown value"]
     optimized = tmp_path / "my study_optimized.ipynb"

@@ -181,7 +181,7 @@ def test_a_long_loop_that_moved_in_a_module_is_capped_alike(repository, capsys):
     """
     commit(repository, {"src/my_model.py": MODEL + loop, "jobs/run.py": "import my_model\nprint(my_model.sweep())"})
     script(repository, "\n    # Moves every line.\n" + MODEL + loop, "src/my_model.py")
-    code, result = compare("--json", "--no-timing"), json.loads(capsys.readouterr().out)
+    code, result = compare("--json", "--no-timing", "--budget", "90"), json.loads(capsys.readouterr().out)
     assert (code, result["verdict"], result["verification"]["capped"]) == (0, "equal", True), result["reason"]
 
 

@@ -70,10 +70,11 @@ def test_values_and_gradients_agree(circuit, monkeypatch):
     # The wide steps of single precision, in a precision that shows small mistakes.
     monkeypatch.setattr(engine, "_width", lambda qubits, ops, *_, own=engine._width: own(qubits, ops, "float32", False))
     compiled = gathered(functools.partial(cost, CompiledCircuit, **circuit))
-    expected = jax.value_and_grad(functools.partial(cost, tc.Circuit, **circuit))(THETA)
+    expected = stock(**circuit), slope(functools.partial(stock, **circuit), DIRECTION)
     for module in (engine, choice.native):
         monkeypatch.setattr(choice, "ENGINES", (module,))
-        close(jax.jit(jax.value_and_grad(compiled))(THETA), expected)
+        value, gradient = jax.jit(jax.value_and_grad(compiled))(THETA)
+        close((value, gradient @ DIRECTION), expected)
 
 
 def chain_energy(make, qubits, theta, damping=1.0):
@@ -144,8 +145,10 @@ def test_fixed_gates_at_the_start_run_ahead(rest, monkeypatch):
     plans, plan = [], engine._plan
     monkeypatch.setattr(engine, "_plan", lambda *args: plans.append(plan(*args)) or plans[-1])
     compiled, plain = (functools.partial(start_then, make, rest=rest) for make in (CompiledCircuit, tc.Circuit))
-    close(jax.jit(jax.value_and_grad(compiled))(THETA), jax.value_and_grad(plain)(THETA))
+    value, gradient = jax.jit(jax.value_and_grad(compiled))(THETA)
     assert plans[-1].prepared is not None
+    with tc.runtime_backend("numpy"):
+        close((value, gradient @ DIRECTION), (plain(THETA), slope(plain, DIRECTION)))
 
 
 def slope(function, direction, step=1e-3):

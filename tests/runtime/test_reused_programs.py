@@ -13,6 +13,12 @@ doubled = jax.jit(lambda x: 2 * x)
 XS = np.arange(4.0, dtype=np.float32)
 
 
+@pytest.fixture(autouse=True)
+def single_precision():
+    tc.set_backend("jax")
+    tc.set_dtype("complex64")
+
+
 def calls(wrap, x, rate):
     """Each closes over an array and a Python number."""
     inner = lambda c: jax.lax.cond(c > rate, lambda: c * rate, lambda: jax.nn.relu(c) + x[0])  # noqa: E731

@@ -58,14 +58,15 @@ def _part_of(operation: str) -> str:
     return str([OTHER, *_SCOPE.findall(operation)][-1])
 
 
-def of_hottest(calls: Iterable[Call]) -> dict[str, float]:
+def of_hottest(calls: Iterable[Call], is_capped: bool) -> dict[str, float]:
     """Return each part's fraction of one call of the jitted function that ran longest."""
     jax = sys.modules["jax"]
     jitted = [x for x in calls if x.direct and x.facts.gates and hasattr(x.callee, "lower")]
     call = max(jitted, key=lambda call: call.facts.seconds - call.facts.staging_seconds, default=None)
     if call is None or call.seconds > LONGEST_CALL_SECONDS or not hasattr(jax.profiler, "ProfileData"):
         return {}
-    if call.facts.seconds - call.facts.staging_seconds < LEAST_SECONDS or jax.default_backend() != "cpu":
+    is_hot = is_capped or call.facts.seconds - call.facts.staging_seconds > LEAST_SECONDS
+    if not is_hot or jax.default_backend() != "cpu":
         return {}
     args, kwargs = call.arguments
     if any(getattr(leaf, "is_deleted", bool)() for leaf in jax.tree.leaves((args, kwargs))):  # they were donated
