@@ -60,7 +60,10 @@ class Report:
             final, names = without_copies(final, name), {x: (x, x) for x in final.modules}
         diffs = (difflib.unified_diff(_lines(original, x), _lines(final, x), *names[x], lineterm="") for x in names)
         # Without line numbers, since the delivered file has more comments than the version that was profiled.
-        remaining = [row[1:] for row in _hot_lines(result.remaining, best)] if result.remaining and best else []
+        # In the few iterations of a capped run, the slowest lines would be those of the set-up.
+        remaining = []
+        if result.remaining and best and not result.remaining.capped:
+            remaining = [row[1:] for row in _hot_lines(result.remaining, best)]
         earlier = "The optimized file beside the script is from an earlier run, and was not checked in this one."
         self.facts = {
             "result": result,

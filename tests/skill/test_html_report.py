@@ -9,7 +9,7 @@ import pytest
 
 from tc_optimize import UsageError
 from tc_optimize.probes.harness.protocol import Record
-from tc_optimize.probes.profiling.profile import HotFunction, HotLine, diagnose
+from tc_optimize.probes.profiling.profile import CappedLoop, HotFunction, HotLine, diagnose
 from tc_optimize.probes.project.candidate import Candidate
 from tc_optimize.probes.running.trial import Trial
 from tc_optimize.probes.timing.ab_test import Goal, Measurement, Timing
@@ -134,6 +134,9 @@ def test_the_report_names_what_is_still_slow(tmp_path):
     for text in (report.markdown(), Page(report.html()).text):
         assert "in calls of step. Inside the slowest jitted function: circuit 75%, observable 25%" in text
         assert "y = step(1)" in text.partition("slowest lines of the optimized script")[2].partition("was tried")[0]
+    capped = dataclasses.replace(remaining, capped=[CappedLoop("run.py", 1, 8, 3000)])
+    report = Report(dataclasses.replace(result, remaining=capped), best, best, False, best)
+    assert "slowest lines of the optimized script" not in report.markdown()
 
 
 def test_the_command_is_quoted_and_fits_the_kind_of_output():
