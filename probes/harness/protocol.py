@@ -51,6 +51,13 @@ class Cap:
     total: int | None  # the iterations that it would have made, if its iterable tells and it cannot end early
     # For a script that fails when the loop is cut: the literals that make it that short, as in `TrialPlan.shortened`.
     lowered: tuple[tuple[str, int], ...] = ()
+    # In a sweep whose iterations get slower: the higher limits that held before, each as `entry` and `iterations`.
+    earlier: tuple[tuple[int, int], ...] = ()
+
+    def stops(self, entry: int, iterations: int) -> bool:
+        return any(
+            entry >= first and iterations >= most for first, most in [*self.earlier, (self.entry, self.iterations)]
+        )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ from ..project.candidate import Candidate
 # A larger literal is lowered wherever it stands. A smaller one may also be a width or an index, so it goes by its name.
 LARGEST_COMMON_LITERAL = 32
 
+# One length must serve all steps of a sweep, also the later ones, which may be far slower.
+MOST_ITERATIONS = 32
+
 Literals = set[tuple[str, int]]
 
 
@@ -50,6 +53,7 @@ def with_lowered_lengths(script: Candidate, record: Record, arguments: Iterable[
     literals, caps = literals_of(script, record, arguments), []
     for cap in (loop.cap for loop in record.loops if loop.cap and script.has(loop.site.file)):
         loop = next(x for x in loops_in(cap.site.file, script.tree_of(cap.site.file)) if x.site == cap.site)
+        cap = dataclasses.replace(cap, iterations=min(cap.iterations, MOST_ITERATIONS), earlier=())
         found = dict(cap.lowered) or lowered_length([literals], loop, cap)
         # These runs are timed, so an equal number with another name, which may be a batch size, stays if it can.
         named = {label: x for label, x in found.items() if label.rpartition("=")[0] in _head_names(loop) - {"range"}}

@@ -142,3 +142,25 @@ print(table.sum())
     assert timed.finished and min(x.record.whole_seconds for x in (trial, timed)) > 90_000 * 0.02
     wrong = dataclasses.replace(original, source=original.source.replace(b"table[0]", b"table[:]"))
     assert Verifier(runner, original, trial).verify(wrong)[0].verdict == "different"
+
+
+def test_the_cap_of_a_sweep_falls_as_its_steps_get_slower(runner, tmp_path):
+    source = """
+import time
+import tensorcircuit as tc
+
+for pause in (0.01, 0.8):
+    for step in range(100_000):
+        time.sleep(pause)
+        c = tc.Circuit(1)
+        c.rx(0, theta=step)
+    print(c.state())
+"""
+    original = Candidate.read(script(tmp_path, source))
+    (trial,) = runner.run(Job(original, 40, {"observe": True, "time_limit": 2.0}))
+    assert trial.finished, trial.record.message
+    (cap,) = (loop.cap for loop in trial.record.loops if loop.cap)
+    ((first, most),) = cap.earlier
+    assert (first, cap.entry) == (1, 2) and most >= 2 * cap.iterations
+    assert [cap.stops(1, cap.iterations), cap.stops(1, most), cap.stops(2, cap.iterations)] == [False, True, True]
+    assert trial.record.whole_seconds > 100_000 * 0.81

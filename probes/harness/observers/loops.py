@@ -1,6 +1,7 @@
 """Watches the user's loops, and caps those that would run too long."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import sys
@@ -27,6 +28,9 @@ RECURRENCES = 3
 ONE_ITERATION_FRACTION = 0.7
 # An inner loop is left whole while the rest of it needs less than this fraction of the time limit.
 INNER_FRACTION = 1 / 8
+# A sweep is cut after its first step if that has taken this fraction of the time limit, and these seconds.
+ONE_STEP_FRACTION = 0.6
+ONE_STEP_SECONDS = 15.0
 # Nobody waits for a loop to end early that may take this many times the time limit.
 ENDLESS_FACTOR = 10
 # Loops without circuit work run unwatched after this many iterations, so that they keep their speed.
@@ -83,7 +87,8 @@ class _Entry:
     work_before: int
     first_gate: int
     lengths: list[tuple[list[Any], int]]
-    started: float = field(default_factory=time.perf_counter)
+    start: _Mark
+    first_staging: float | None = None  # the clock of staging after the first iteration of a loop inside it
     iterations: int = 0
     iteration_gate: int = 0
     iteration_work: int = 0
@@ -210,7 +215,16 @@ class Loops:
         ends_early = shape.can_end_early or (shape.yields and any(x.shape.can_end_early for x in self.active[-1:]))
         ends_early |= facts.cap is not None and facts.cap.total is None and not self.plan.observe
         entry = _Entry(
-            shape, facts, frame, total, None if ends_early else total, traced, self.work_done(), gate, lengths
+            shape,
+            facts,
+            frame,
+            total,
+            None if ends_early else total,
+            traced,
+            self.work_done(),
+            gate,
+            lengths,
+            self._mark(0),
         )
         if facts.cap and facts.cap.lowered and total == facts.cap.iterations:
             entry.total = facts.cap.total
@@ -222,7 +236,7 @@ class Loops:
             facts.iterations += entry.iterations
             facts.working |= self.work_done() > entry.work_before
             facts.gates += len(self.circuits.log) - gate
-            facts.seconds += time.perf_counter() - entry.started
+            facts.seconds += time.perf_counter() - entry.start.real
 
     def _goes_on(self, entry: _Entry) -> bool:
         """Decide, between two iterations, whether the loop makes another."""
@@ -234,6 +248,9 @@ class Loops:
         if entry.iterations > 1 and staging > entry.staging:
             entry.stagings[entry.iterations] = staging - entry.staging
         entry.staging = staging
+        for outer in self.active if entry.iterations == 1 and not entry.traced else ():
+            if outer is not entry and outer.first_staging is None and self.work_done() > entry.work_before:
+                outer.first_staging = staging
         if self.plan.observe:
             self._note_iteration(entry)
         if cap and cap.lowered and entry.iterations and not entry.traced:
@@ -243,11 +260,14 @@ class Loops:
             return True
         if not self.plan.observe:
             return not self._cut_for_timing(entry)
-        if facts.cap is None and facts.working and self._runs_too_long(entry):
-            facts.cap = Cap(facts.site, entry.iterations, facts.entries, entry.total)
-        if facts.cap is None or facts.entries < facts.cap.entry or entry.iterations < facts.cap.iterations:
+        if cap is None and facts.working and self._runs_too_long(entry):
+            cap = Cap(facts.site, entry.iterations, facts.entries, entry.total)
+        elif cap and self._has_become_slower(entry, cap):
+            earlier = (*cap.earlier, (cap.entry, cap.iterations))
+            cap = Cap(facts.site, entry.iterations, facts.entries, entry.total, earlier=earlier)
+        if cap is None or not cap.stops(facts.entries, entry.iterations):
             return True
-        facts.cap = Cap(facts.site, facts.cap.iterations, facts.cap.entry, entry.total)
+        facts.cap = dataclasses.replace(cap, total=entry.total)
         self._cut(entry)
         return False
 
@@ -256,7 +276,7 @@ class Loops:
         is_last = entry.iterations == entry.length
         if not self.plan.observe and (is_last or entry.iterations & (entry.iterations - 1) == 0):
             _finish_pending_work()
-            entry.marks.append(self._mark(entry))
+            entry.marks.append(self._mark(entry.iterations))
         if is_last:
             self._project(entry)
 
@@ -270,14 +290,25 @@ class Loops:
                 facts.uniform &= entry.structure in (None, structure)
                 entry.structure = structure
             if entry.iterations & (entry.iterations - 1) == 0:
-                entry.marks.append(self._mark(entry))
+                entry.marks.append(self._mark(entry.iterations))
         if entry.iterations == 1 and (facts.working or facts.staged) and not facts.variables:
             values = {name: user_frames.lookup(entry.frame, name) for name in entry.shape.names}
             facts.variables = {name: kind_of(v) for name, v in values.items() if v is not user_frames.MISSING}
         entry.iteration_gate, entry.iteration_work = len(log), self.work_done()
 
+    def _is_sweep(self, entry: _Entry) -> bool:
+        """Tell a loop around another that does the work."""
+        inner = (x for x in self.facts if entry.facts.site in x.inside and not x.traced and (x.working or x.cap))
+        return any(x.iterations >= RECURRENCES * x.entries for x in inner)
+
+    def _has_become_slower(self, entry: _Entry, cap: Cap) -> bool:
+        is_long = time.perf_counter() - entry.marks[0].real > 2 * SHORTEST_SAMPLE_SECONDS
+        return is_long and bool(entry.total) and 2 * entry.iterations <= cap.iterations and self._runs_too_long(entry)
+
     def _runs_too_long(self, entry: _Entry) -> bool:
         time_limit, now = self.plan.time_limit, time.perf_counter()
+        if time_limit and entry.iterations == 1 and entry.total and self._is_sweep(entry):
+            return now - entry.start.real > max(ONE_STEP_FRACTION * time_limit, ONE_STEP_SECONDS)
         sample = now - entry.marks[0].real
         slow_iterations = entry.iterations > 1 and time_limit is not None and sample > time_limit / 2
         if time_limit is None or sample < SHORTEST_SAMPLE_SECONDS:
@@ -296,7 +327,7 @@ class Loops:
         rest = (now - then.real) / (entry.iterations - then.iterations) * (entry.total - entry.iterations)
         if rest < SHORTEST_SAMPLE_SECONDS or (repeats and rest < time_limit * INNER_FRACTION):
             return False
-        is_long = now - self.started + rest + repeats * (now - entry.started + rest) > time_limit
+        is_long = now - self.started + rest + repeats * (now - entry.start.real + rest) > time_limit
         return is_long and self._has_pace(entry, slow_iterations)
 
     def _cut_for_timing(self, entry: _Entry) -> bool:
@@ -306,10 +337,13 @@ class Loops:
             return False
         if entry.iterations & (entry.iterations - 1) == 0:
             _finish_pending_work()
-            entry.marks.append(self._mark(entry))
+            entry.marks.append(self._mark(entry.iterations))
         is_slow = cap.iterations <= RECURRENCES
         if entry.total is not None:
             enough = entry.iterations >= min(cap.iterations, FEWEST_ITERATIONS) and self._has_pace(entry, is_slow)
+            enough |= (
+                cap.iterations == entry.iterations == 1 and entry.marks[0].real - entry.start.real > ONE_STEP_SECONDS
+            )
         else:  # both sides are timed for the same iterations: those that the profile has seen happen
             is_known = entry.facts.entries == cap.entry and entry.iterations >= FEWEST_ITERATIONS
             enough = entry.iterations >= cap.iterations or (is_known and self._has_pace(entry, is_slow))
@@ -320,23 +354,22 @@ class Loops:
 
     def _has_pace(self, entry: _Entry, is_slow: bool) -> bool:
         """A jit is often compiled again on the second iteration, or first on a late one. That must not be projected."""
-        then, now = self._halfway_mark(entry), self._mark(entry)
+        then, now = self._halfway_mark(entry), self._mark(entry.iterations)
         if min(now.real - entry.marks[0].real, 3 * (now.real - then.real)) < SHORTEST_SAMPLE_SECONDS:
             return False
         if now.projected_staging - then.projected_staging <= STAGING_FRACTION * (now.projected - then.projected):
             return True
         # In a sweep, the inner loops have had their second compile within the first iteration, so a later one recurs.
-        inner = [x for x in self.facts if entry.facts.site in x.inside and not x.traced and (x.working or x.cap)]
-        if is_slow and any(x.iterations >= RECURRENCES * x.entries for x in inner):
+        if is_slow and self._is_sweep(entry):
             return True
         sampled = [seconds for iteration, seconds in entry.stagings.items() if iteration > then.iterations]
         is_spread = max(sampled, default=0.0) <= ONE_ITERATION_FRACTION * sum(sampled)
         return is_spread and len(entry.stagings) >= RECURRENCES - is_slow
 
-    def _mark(self, entry: _Entry) -> _Mark:
+    def _mark(self, iterations: int) -> _Mark:
         now = time.perf_counter()
         staging = self.phases.staging_seconds + self.skipped_staging
-        return _Mark(entry.iterations, now, now + self.skipped_seconds, staging, self.open_pace)
+        return _Mark(iterations, now, now + self.skipped_seconds, staging, self.open_pace)
 
     def _halfway_mark(self, entry: _Entry) -> _Mark:
         """Return the start of the later iterations, which are free of warm-up."""
@@ -354,7 +387,11 @@ class Loops:
         """Project the time of the iterations that are left out and are known to happen. Return their number."""
         self.cut = True
         self.open_ended |= entry.total is None
-        then, now = self._halfway_mark(entry), self._mark(entry)
+        then, now = self._halfway_mark(entry), self._mark(entry.iterations)
+        if entry.iterations == 1:  # what was staged for the first piece of work may not be staged again
+            once = (entry.first_staging or now.projected_staging) - entry.start.projected_staging
+            start = entry.start
+            then = _Mark(0, start.real, start.projected + once, start.projected_staging + once, start.open_pace)
         sampled = max(1, now.iterations - then.iterations)
         missing = max(0, (entry.total or known_iterations) - entry.iterations)
         scale = missing / sampled
@@ -376,7 +413,7 @@ class Loops:
     def report(self) -> list[LoopFacts]:
         for entry in self.active:  # still running at the deadline
             entry.facts.iterations += entry.iterations
-            entry.facts.seconds += time.perf_counter() - entry.started
+            entry.facts.seconds += time.perf_counter() - entry.start.real
         return [facts for facts in self.facts if facts.entries and (facts.working or facts.cap)]
 
     def idle(self) -> list[LoopFacts]:
