@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..protocol import Cap, LoopFacts
-from .loops import INNER_FRACTION, SHORTEST_SAMPLE_SECONDS, Loops
+from .loop_pace import INNER_FRACTION, SHORTEST_SAMPLE_SECONDS
+from .loops import Loops
 
 # A shorter loop runs over layers or time steps, and is part of one call.
 FEWEST_ITERATIONS = 100

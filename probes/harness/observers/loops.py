@@ -7,7 +7,6 @@ import itertools
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
-from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
@@ -16,29 +15,20 @@ from ..protocol import Cap, LoopFacts, TrialPlan
 from ..source_spans import LoopShape, names_in
 from ..values import kind_of
 from .gates import Circuits, is_staged, is_traced
+from .loop_pace import FEWEST_ITERATIONS, ONE_STEP_SECONDS, RECURRENCES, Entry, Pacing
 from .phases import Phases
 
-# A loop is cut only once its pace is known: after this many iterations and seconds beyond the first iteration.
-FEWEST_ITERATIONS = 3
-SHORTEST_SAMPLE_SECONDS = 1.5
-# Staging above this fraction of the sample counts as the pace only if it recurs: on so many iterations after the first,
-# or one fewer where iterations are slow, and with no iteration that has more than this fraction of it.
-STAGING_FRACTION = 0.1
-RECURRENCES = 3
-ONE_ITERATION_FRACTION = 0.7
-# An inner loop is left whole while the rest of it needs less than this fraction of the time limit.
-INNER_FRACTION = 1 / 8
-# A sweep is cut after its first step if that has taken this fraction of the time limit, and these seconds.
-ONE_STEP_FRACTION = 0.6
-ONE_STEP_SECONDS = 15.0
-# Nobody waits for a loop to end early that may take this many times the time limit.
-ENDLESS_FACTOR = 10
 # Loops without circuit work run unwatched after this many iterations, so that they keep their speed.
 IDLE_ITERATIONS = 2000
 # From this many on, such a loop is reported.
 LONG_ITERATIONS = 256
 # Lists that a cut loop fills are padded to their full length, up to this one, for the code after it.
 LONGEST_PADDING = 200_000
+
+
+def _finish_pending_work() -> None:
+    if jax := sys.modules.get("jax"):
+        jax.block_until_ready([array for array in jax.live_arrays() if not array.is_deleted()])
 
 
 def length_of(iterable: Any) -> int | None:
@@ -58,47 +48,7 @@ def length_of(iterable: Any) -> int | None:
     return None
 
 
-def _finish_pending_work() -> None:
-    if jax := sys.modules.get("jax"):
-        jax.block_until_ready([array for array in jax.live_arrays() if not array.is_deleted()])
-
-
-@dataclass(frozen=True)
-class _Mark:
-    """The clocks after some iterations. The projected ones count what inner caps left out."""
-
-    iterations: int
-    real: float
-    projected: float
-    projected_staging: float
-    open_pace: float
-
-
-@dataclass
-class _Entry:
-    """One run of a loop, from its first iteration to its last."""
-
-    shape: LoopShape
-    facts: LoopFacts
-    frame: FrameType
-    length: int | None  # of its iterable, or an optimizer's limit
-    total: int | None  # the iterations that it is sure to make: its length, unless it can end early
-    traced: bool
-    work_before: int
-    first_gate: int
-    lengths: list[tuple[list[Any], int]]
-    start: _Mark
-    first_staging: float | None = None  # the clock of staging after the first iteration of a loop inside it
-    iterations: int = 0
-    iteration_gate: int = 0
-    iteration_work: int = 0
-    structure: list[int] | None = None
-    marks: list[_Mark] = field(default_factory=list)
-    staging: float = 0.0  # the clock of staging, after the last iteration
-    stagings: dict[int, float] = field(default_factory=dict)  # seconds, by iteration after the first
-
-
-class Loops:
+class Loops(Pacing):
     def __init__(
         self,
         plan: TrialPlan,
@@ -107,19 +57,13 @@ class Loops:
         work_done: Callable[[], int],
         on_cut: Callable[[], None],
     ) -> None:
+        super().__init__(plan, phases)
         self.on_cut = on_cut
-        self.plan = plan
         self.circuits = circuits
-        self.phases = phases
         self.work_done = work_done
         self.shapes: list[LoopShape] = []
-        self.facts: list[LoopFacts] = []
         self.appended: list[list[str]] = []
-        self.active: list[_Entry] = []
-        self.started = time.perf_counter()
-        self.skipped_seconds = self.skipped_staging = self.open_pace = 0.0
-        self.open_iterations = 0
-        self.cut = self.open_ended = self.has_padded = False
+        self.has_padded = False
         self.left_out: dict[int, int] = {}  # by comprehension: iterations that its last run left out
 
     def register(self, shape: LoopShape) -> int:
@@ -200,7 +144,7 @@ class Loops:
             self.has_padded = True
 
     @contextlib.contextmanager
-    def _entered(self, index: int, total: int | None, frame: FrameType) -> Iterator[_Entry]:
+    def _entered(self, index: int, total: int | None, frame: FrameType) -> Iterator[Entry]:
         facts, traced = self.facts[index], is_traced()
         if not facts.entries:
             facts.total, facts.inside = total, [outer.facts.site for outer in self.active]
@@ -214,7 +158,7 @@ class Loops:
         # A generator ends with the loop that draws from it. A timed trial does not watch that one, and has the cap.
         ends_early = shape.can_end_early or (shape.yields and any(x.shape.can_end_early for x in self.active[-1:]))
         ends_early |= facts.cap is not None and facts.cap.total is None and not self.plan.observe
-        entry = _Entry(
+        entry = Entry(
             shape,
             facts,
             frame,
@@ -238,7 +182,7 @@ class Loops:
             facts.gates += len(self.circuits.log) - gate
             facts.seconds += time.perf_counter() - entry.start.real
 
-    def _goes_on(self, entry: _Entry) -> bool:
+    def _goes_on(self, entry: Entry) -> bool:
         """Decide, between two iterations, whether the loop makes another."""
         # So as not to slow tiny iterations, a timed trial looks at only 16 of them each time that their number doubles.
         cap, stride = entry.facts.cap, 1 << max(0, entry.iterations.bit_length() - 5)
@@ -271,7 +215,7 @@ class Loops:
         self._cut(entry)
         return False
 
-    def _follow_lowered(self, entry: _Entry) -> None:
+    def _follow_lowered(self, entry: Entry) -> None:
         """Let a loop whose length was lowered run to its end, and project the rest from there."""
         is_last = entry.iterations == entry.length
         if not self.plan.observe and (is_last or entry.iterations & (entry.iterations - 1) == 0):
@@ -280,7 +224,7 @@ class Loops:
         if is_last:
             self._project(entry)
 
-    def _note_iteration(self, entry: _Entry) -> None:
+    def _note_iteration(self, entry: Entry) -> None:
         facts, log = entry.facts, self.circuits.log
         if entry.iterations:
             facts.working |= self.work_done() > entry.work_before
@@ -296,41 +240,7 @@ class Loops:
             facts.variables = {name: kind_of(v) for name, v in values.items() if v is not user_frames.MISSING}
         entry.iteration_gate, entry.iteration_work = len(log), self.work_done()
 
-    def _is_sweep(self, entry: _Entry) -> bool:
-        """Tell a loop around another that does the work."""
-        inner = (x for x in self.facts if entry.facts.site in x.inside and not x.traced and (x.working or x.cap))
-        return any(x.iterations >= RECURRENCES * x.entries for x in inner)
-
-    def _has_become_slower(self, entry: _Entry, cap: Cap) -> bool:
-        is_long = time.perf_counter() - entry.marks[0].real > 2 * SHORTEST_SAMPLE_SECONDS
-        return is_long and bool(entry.total) and 2 * entry.iterations <= cap.iterations and self._runs_too_long(entry)
-
-    def _runs_too_long(self, entry: _Entry) -> bool:
-        time_limit, now = self.plan.time_limit, time.perf_counter()
-        if time_limit and entry.iterations == 1 and entry.total and self._is_sweep(entry):
-            return now - entry.start.real > max(ONE_STEP_FRACTION * time_limit, ONE_STEP_SECONDS)
-        sample = now - entry.marks[0].real
-        slow_iterations = entry.iterations > 1 and time_limit is not None and sample > time_limit / 2
-        if time_limit is None or sample < SHORTEST_SAMPLE_SECONDS:
-            return False
-        if entry.iterations < FEWEST_ITERATIONS and not slow_iterations:
-            return False
-        outer = [other for other in self.active if other is not entry and other.total]
-        repeats = sum((other.total or 0) - other.iterations for other in outer)
-        if entry.total is None:  # it gets the time that it needs, as long as the loops around it can find their pace
-            longest = sample / (entry.iterations - 1) * (entry.length or 0)
-            if longest > ENDLESS_FACTOR * time_limit and sample > time_limit * INNER_FRACTION:
-                return self._has_pace(entry, slow_iterations)
-            shared_by = min(FEWEST_ITERATIONS, 1 + repeats)
-            return sample > time_limit / shared_by if repeats else now - self.started > time_limit
-        then = self._halfway_mark(entry)
-        rest = (now - then.real) / (entry.iterations - then.iterations) * (entry.total - entry.iterations)
-        if rest < SHORTEST_SAMPLE_SECONDS or (repeats and rest < time_limit * INNER_FRACTION):
-            return False
-        is_long = now - self.started + rest + repeats * (now - entry.start.real + rest) > time_limit
-        return is_long and self._has_pace(entry, slow_iterations)
-
-    def _cut_for_timing(self, entry: _Entry) -> bool:
+    def _cut_for_timing(self, entry: Entry) -> bool:
         """Each side is cut by its own clock: one that works in batches has no even pace to share."""
         cap = entry.facts.cap
         if cap is None:
@@ -352,57 +262,13 @@ class Loops:
             self._cut(entry, known_iterations=cap.iterations)
         return enough
 
-    def _has_pace(self, entry: _Entry, is_slow: bool) -> bool:
-        """A jit is often compiled again on the second iteration, or first on a late one. That must not be projected."""
-        then, now = self._halfway_mark(entry), self._mark(entry.iterations)
-        if min(now.real - entry.marks[0].real, 3 * (now.real - then.real)) < SHORTEST_SAMPLE_SECONDS:
-            return False
-        if now.projected_staging - then.projected_staging <= STAGING_FRACTION * (now.projected - then.projected):
-            return True
-        # In a sweep, the inner loops have had their second compile within the first iteration, so a later one recurs.
-        if is_slow and self._is_sweep(entry):
-            return True
-        sampled = [seconds for iteration, seconds in entry.stagings.items() if iteration > then.iterations]
-        is_spread = max(sampled, default=0.0) <= ONE_ITERATION_FRACTION * sum(sampled)
-        return is_spread and len(entry.stagings) >= RECURRENCES - is_slow
-
-    def _mark(self, iterations: int) -> _Mark:
-        now = time.perf_counter()
-        staging = self.phases.staging_seconds + self.skipped_staging
-        return _Mark(iterations, now, now + self.skipped_seconds, staging, self.open_pace)
-
-    def _halfway_mark(self, entry: _Entry) -> _Mark:
-        """Return the start of the later iterations, which are free of warm-up."""
-        return [mark for mark in entry.marks if mark.iterations <= max(1, entry.iterations // 2)][-1]
-
-    def _cut(self, entry: _Entry, known_iterations: int = 0) -> None:
+    def _cut(self, entry: Entry, known_iterations: int = 0) -> None:
         self.on_cut()
         missing = self._project(entry, known_iterations)
         for values, before in entry.lengths:
             per_iteration, uneven = divmod(len(values) - before, entry.iterations)
             if not uneven and entry.total is not None:
                 self._pad(values, before, per_iteration * missing)
-
-    def _project(self, entry: _Entry, known_iterations: int = 0) -> int:
-        """Project the time of the iterations that are left out and are known to happen. Return their number."""
-        self.cut = True
-        self.open_ended |= entry.total is None
-        then, now = self._halfway_mark(entry), self._mark(entry.iterations)
-        if entry.iterations == 1:  # what was staged for the first piece of work may not be staged again
-            once = (entry.first_staging or now.projected_staging) - entry.start.projected_staging
-            start = entry.start
-            then = _Mark(0, start.real, start.projected + once, start.projected_staging + once, start.open_pace)
-        sampled = max(1, now.iterations - then.iterations)
-        missing = max(0, (entry.total or known_iterations) - entry.iterations)
-        scale = missing / sampled
-        self.open_pace += (now.open_pace - then.open_pace) * scale
-        if entry.total is None:
-            self.open_iterations = max(self.open_iterations, (entry.length or 0) - entry.iterations - missing)
-            once = now.projected_staging - then.projected_staging if len(entry.stagings) < RECURRENCES else 0.0
-            self.open_pace += (now.projected - then.projected - once) / sampled
-        self.skipped_seconds += (now.projected - then.projected) * scale
-        self.skipped_staging += (now.projected_staging - then.projected_staging) * scale
-        return missing
 
     def note_padded_cut(self, skipped_seconds: float) -> None:
         """Note that a compiled loop was cut."""
