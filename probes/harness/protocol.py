@@ -90,6 +90,7 @@ class TrialPlan:
     other_clock: bool = False  # the fake clock starts at another time, and runs at another speed
     time_limit: float | None = None  # cap loops so as to end within about this many seconds
     caps: list[Cap] = field(default_factory=list)
+    sample_seconds: float = 0.0  # a timed trial runs a capped loop for at least this long, to find its pace
     caps_compiled_loops: bool = False  # also a long scan or fori_loop; otherwise the trial ends if it waits for one
     longest_path_search: float = 1e9  # a path search that would go on for more seconds is stopped, and projected
     shortcut: Shortcut = ""

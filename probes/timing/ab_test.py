@@ -234,10 +234,12 @@ class Stopwatch:
         seconds: float | None = None,
         max_memory: int | None = None,
         cache: str | None = None,
+        sample_seconds: float = 0.0,
     ) -> Timing:
         if stuck := [timing for timing in self.pool(candidate) if timing.unfinished]:
             return stuck[0]
-        job = Job(candidate, seconds or self.seconds, {"caps": self.caps_for(candidate), "cache": cache}, max_memory)
+        settings = {"caps": self.caps_for(candidate), "cache": cache, "sample_seconds": sample_seconds}
+        job = Job(candidate, seconds or self.seconds, settings, max_memory)
         (trial,) = self.runner.run(job)
         if not trial.finished:
             raise Unfinished(trial)

@@ -110,7 +110,8 @@ class Pacing:
     def _has_pace(self, entry: Entry, is_slow: bool) -> bool:
         """A jit is often compiled again on the second iteration, or first on a late one. That must not be projected."""
         then, now = self._halfway_mark(entry), self._mark(entry.iterations)
-        if min(now.real - entry.marks[0].real, 3 * (now.real - then.real)) < SHORTEST_SAMPLE_SECONDS:
+        shortest = max(SHORTEST_SAMPLE_SECONDS, self.plan.sample_seconds)
+        if min(now.real - entry.marks[0].real, 3 * (now.real - then.real)) < shortest:
             return False
         if now.projected_staging - then.projected_staging <= STAGING_FRACTION * (now.projected - then.projected):
             return True

@@ -3,6 +3,10 @@
 from ....probes.timing.ab_test import Unfinished
 from ..state import Search
 
+# The headline projects hours from this run, so it samples each capped loop for longer than the search does.
+LONGEST_SAMPLE_SECONDS = 5.0
+SAMPLE_FRACTION = 1 / 60
+
 
 def confirm(search: Search) -> None:
     """Time the final script against the original, and give up every change if the gain does not hold."""
@@ -10,8 +14,9 @@ def confirm(search: Search) -> None:
     search.budget.reserve = 0
     judge, delivered = search.judge, search.delivered
     stopwatch, original = judge.stopwatch, search.original.candidate
+    sample = min(LONGEST_SAMPLE_SECONDS, SAMPLE_FRACTION * search.budget.remaining)
     try:
-        stopwatch.pool(delivered).append(stopwatch.time(delivered))
+        stopwatch.pool(delivered).append(stopwatch.time(delivered, sample_seconds=sample))
         # Where the saved winners were all that was tried, nothing was selected by the original's time.
         if len(search.attempts) > search.replayed and not search.is_beyond_doubt(delivered):
             stopwatch.pool(original).append(stopwatch.time(original))
