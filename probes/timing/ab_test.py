@@ -220,6 +220,7 @@ class Stopwatch:
         self.seconds = seconds
         self.timings: dict[Candidate, list[Timing]] = defaultdict(list)
         self.walls: dict[Candidate, float] = {}  # the longest that a trial really took
+        self.only_profiled: set[Candidate] = set()  # whose one timing is that of their profile
         self.extension = 0, False
 
     def extend(self, iterations: int, to_the_end: bool) -> None:
@@ -243,6 +244,7 @@ class Stopwatch:
         (trial,) = self.runner.run(job)
         if not trial.finished:
             raise Unfinished(trial)
+        self.only_profiled.discard(candidate)
         self.walls[candidate] = max(trial.seconds, self.walls.get(candidate, 0.0))
         return Timing.of(trial).extended(*self.extension)
 
@@ -253,6 +255,7 @@ class Stopwatch:
         is_stuck = record.ending == "deadline" and bool(record.phases)
         if is_stuck or (observed.finished and is_long and not record.pooled and _is_unslowed(record)):
             self.pool(candidate).append(_timing_of_profile(observed))
+            self.only_profiled.add(candidate)
             self.walls[candidate] = 0.0 if is_stuck else record.seconds
 
     def pool(self, candidate: Candidate) -> list[Timing]:

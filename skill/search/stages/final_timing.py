@@ -6,6 +6,14 @@ from ..state import Search
 # The headline projects hours from this run, so it samples each capped loop for longer than the search does.
 LONGEST_SAMPLE_SECONDS = 5.0
 SAMPLE_FRACTION = 1 / 60
+# An original whose time is projected from its profile alone is timed too, unless that takes more of what is left.
+RETIMING_FRACTION = 1 / 4
+
+
+def _rests_on_few_iterations(search: Search) -> bool:
+    original, stopwatch = search.original, search.judge.stopwatch
+    is_affordable = original.trial.seconds < RETIMING_FRACTION * search.budget.remaining
+    return original.trial.record.cut and original.candidate in stopwatch.only_profiled and is_affordable
 
 
 def confirm(search: Search) -> None:
@@ -18,8 +26,9 @@ def confirm(search: Search) -> None:
     try:
         stopwatch.pool(delivered).append(stopwatch.time(delivered, sample_seconds=sample))
         # Where the saved winners were all that was tried, nothing was selected by the original's time.
-        if len(search.attempts) > search.replayed and not search.is_beyond_doubt(delivered):
-            stopwatch.pool(original).append(stopwatch.time(original))
+        is_selected = len(search.attempts) > search.replayed and not search.is_beyond_doubt(delivered)
+        if is_selected or _rests_on_few_iterations(search):
+            stopwatch.pool(original).append(stopwatch.time(original, sample_seconds=sample))
         search.confirmation = measured = stopwatch.compare(original, delivered, search.goal)
     except Unfinished as stop:
         search.note = f"The last confirmation did not finish: {stop}"
