@@ -176,3 +176,23 @@ def test_a_dictionary_has_its_leaves_in_the_order_in_which_a_jit_returns_them():
     parameters = {"theta": 1.0, "phi": {"z": 2.0, "a": 3.0}}
     assert leaves(parameters) == jax.tree.leaves(parameters)
     assert list(map_leaves(float, parameters)) == ["theta", "phi"]
+
+
+def test_a_gradient_that_is_zero_only_in_exact_arithmetic_is_no_difference(tmp_path):
+    source = """
+    import jax
+
+    tc.set_backend("jax")
+
+    def energy(angles):
+        c = tc.Circuit(2)
+        c.cphase(0, 1, theta=angles[0])
+        c.ry(0, theta=angles[1])
+        return c.expectation_ps(z=[0]).real + 0 * angles[0]
+
+    slope = jax.grad(energy)(np.array([0.3, 0.4]))
+    print(0.3 - 0.1 * slope / (abs(slope) + 1e-8))
+    """
+    for judge in judge_of(tmp_path, source):
+        verdicts = [judge("+ 0 *", f"+ {error} *").verdict for error in (3e-16, 1e-9)]
+    assert verdicts == ["equal", "different"]

@@ -16,6 +16,7 @@ from .coverage import why_uncovered
 # Gates of one family commute. The matrix of an exponential is not looked at, and is mostly ZZ.
 _FAMILIES = dict.fromkeys("z s t sd td rz phase cz oz rzz crz orz cphase cmz exp exp1".split(), "z")
 _FAMILIES |= {"rxx": "x", "ryy": "y"}
+_PAULI_ROTATIONS = ("rx", "ry", "rz", "rxx", "ryy", "rzz")
 
 
 def _trace_names() -> list[str]:
@@ -88,7 +89,7 @@ class Circuits:
             if type(circuit) in (self.tc.Circuit, self.tc.DMCircuit):
                 self._note_coverage(circuit, why_uncovered(circuit, qubits, options))
             if self.plan.noise and isinstance(gate, self.tc.gates.Gate):
-                gate = self.tc.gates.Gate(self._perturbed(gate.tensor), name=gate.name)
+                gate = self.tc.gates.Gate(self._perturbed(gate.tensor, options), name=gate.name)
             return apply(circuit, gate, *qubits, **options)
 
         return watched
@@ -158,11 +159,15 @@ class Circuits:
             history.cones[index] = cone | reached, before, family
             self.facts.widest_cone = max(self.facts.widest_cone, (cone | reached).bit_count())
 
-    def _perturbed(self, tensor: Any) -> Any:
+    def _perturbed(self, tensor: Any, options: dict[str, Any]) -> Any:
         # The added part moves results that are exactly zero, as another order of rounding could.
         scale, shift = _noise(shape_of(tensor), self.plan.noise, self.tc.dtypestr)
         if tensorflow_torch.framework_of(tensor) == "pytorch":  # under its transforms, it takes no array of NumPy's
             scale, shift = map(sys.modules["torch"].from_numpy, (scale, shift))
+        # The derivative of a controlled gate gives exactly zero on some states. That must move too, since Adam
+        # amplifies the rounding error of such a gradient. So the added part depends on the gate's entries.
+        if (options.get("ir_dict") or {}).get("parameters") and options.get("name") not in _PAULI_ROTATIONS:
+            return tensor * scale + shift * (1 + self.tc.backend.sum(tensor * shift) / self.plan.noise)
         return tensor * scale + shift
 
 
