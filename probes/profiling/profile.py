@@ -176,13 +176,14 @@ def hot_calls(record: Record) -> int:
     loops = [facts for facts in record.loops if not facts.traced and facts.seconds > 0]
     longest = max((facts.seconds for facts in loops), default=0.0)
     # Of nested loops that take about the same time, the innermost makes the most iterations.
-    hot = [x for x in loops if x.seconds > longest / 2 and not _only_applies_gates(x)]
+    hot = [x for x in loops if x.seconds > longest / 2 and not _is_within_one_circuit(x, record)]
     return max([1, *(round(_whole_iterations(x, loops)) for x in hot)])
 
 
-def _only_applies_gates(loop: LoopFacts) -> bool:
-    """Tell a loop over the qubits or layers of one circuit, in which each iteration applies a gate or a few."""
-    return bool(loop.inside) and not loop.cap and loop.iterations <= loop.gates <= 4 * loop.iterations
+def _is_within_one_circuit(loop: LoopFacts, record: Record) -> bool:
+    """Tell an inner loop over gates or terms from one that runs a whole circuit in each iteration."""
+    runs = (x.direct_calls for x in record.calls if x.jitted or x.gates > x.calls)
+    return bool(loop.inside) and not loop.cap and max(runs, default=0) < loop.iterations
 
 
 def _whole_iterations(loop: LoopFacts, loops: list[LoopFacts]) -> float:

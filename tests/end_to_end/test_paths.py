@@ -40,7 +40,7 @@ WIDE = """
 @pytest.fixture
 def run(monkeypatch, capsys):
     monkeypatch.setattr(search_script, "locally", lambda *args: in_process(*args, most=3))
-    monkeypatch.setattr(benchmark_trees, "locally", lambda *args, **_: in_process(*args))
+    monkeypatch.setattr(benchmark_trees, "locally", lambda *args: in_process(*args[:3]))
     monkeypatch.setattr("tc_optimize.contraction.schedule._TASK_FRACTION", 0)
     monkeypatch.setattr(benchmark_worker, "MOST_CALLS", 1)
     monkeypatch.setattr(main.signal, "signal", lambda *_: None)
@@ -102,7 +102,7 @@ def test_the_calls_and_the_memory_decide_among_measured_finalists(monkeypatch):
     first = default_row(network := lattice(4, 4))
     rows = [dataclasses.replace(first, cost=dataclasses.replace(first.cost, slices=n)) for n in (1, 2, 3)]
     speeds = [Speed(1, 1, 10), Speed(50, 0.1, 1000)]
-    monkeypatch.setattr(benchmark_trees, "locally", lambda *_, **__: enumerate(speeds))
+    monkeypatch.setattr(benchmark_trees, "locally", lambda *_: enumerate(speeds))
 
     def order(*settings):
         return [one.row.cost.slices for one in benchmark_trees.rank(captured_of(network), rows, 100, *settings)]

@@ -49,7 +49,7 @@ def test_a_number_that_differs_in_every_run_widens_no_neighbour(tmp_path):
     source = """
     import functools
     real_clock = functools.partial(time.time_ns)
-    print(polarization(0.3), 1 + real_clock() % 999_983 / 1e7)
+    print(polarization(0.3), 1 + real_clock() % 99_999_989 / 1e8)
     """
     for judge in judge_of(tmp_path, source):
         right, wrong = judge("0.3", "0.1 + 0.2"), judge("print(", "print(1.0001 * ")

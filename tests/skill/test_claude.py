@@ -63,7 +63,7 @@ PROPOSALS = {
 }
 
 
-def looked_up(stopwatch, candidate, *_):
+def looked_up(stopwatch, candidate, *_, **__):
     seconds = 100.0 if b"# slower" in candidate.source else 1.0 if b"by Claude" in candidate.source else 10.0
     stopwatch.walls[candidate] = 1.0
     return Timing(seconds, 0.0, seconds, 1e8)

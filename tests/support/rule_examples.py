@@ -56,7 +56,7 @@ SMALLER = {
     "jit_loses": "8, 14 -> 3, 1",
     "light_cone": "20, 2 -> 16, 2; 1.2, 21 -> 1.2, 1",
     "matrix_free": "n = 11 -> n = 6; 5.0, 15.0 -> 0.5, 1.0",
-    "matrix_free_scipy": "9, 4 -> 6, 1",
+    "matrix_free_scipy": "9, 4 -> 8, 2",
     "merge_gates": "5, 3 -> 3, 1; range(201) -> range(2)",
     "no_compile": "8, 6 -> 4, 2",
     "no_compile_calls": "10, 4 -> 4, 1; range(100) -> range(2)",
