@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .protocol import Site
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-COMPILED_LOOPS = ("scan", "jaxy_scan", "fori_loop")
+LOOP_FUNCTIONS = ("minimize", "scan", "jaxy_scan", "fori_loop")
 _SEARCHES = ("next", "any", "all", "takewhile", "islice")
 
 
@@ -98,7 +98,7 @@ def loops_in(file: str, tree: ast.AST) -> list[LoopShape]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and (dotted(node.func) or "").rpartition(".")[2] in _SEARCHES:
             searched.update(argument for argument in node.args if isinstance(argument, ast.GeneratorExp))
-        if isinstance(node, ast.Call) and (dotted(node.func) or "").rpartition(".")[2] in ("minimize", *COMPILED_LOOPS):
+        if isinstance(node, ast.Call) and (dotted(node.func) or "").rpartition(".")[2] in LOOP_FUNCTIONS:
             shapes.append(LoopShape(site_of(file, node.func), node, None, node.func))
         elif isinstance(node, ast.For):
             shapes.append(LoopShape(site_of(file, node.iter), node, node.target, node.iter))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .library_versions import parity, take_in_bounds
+from .library_versions import parity, take_in_bounds, trace_state
 
 Array = Any
 
@@ -18,6 +18,18 @@ COLUMNS = 128
 
 def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
+
+
+def is_tracing() -> bool:
+    """Return whether the caller runs under a transform of JAX's."""
+    current = trace_state()
+    with jax.core.eval_context():
+        return bool(current != trace_state())
+
+
+def is_staging() -> bool:
+    """Return whether JAX is tracing the caller in order to compile it, which it is not under vmap or grad alone."""
+    return is_tracing() and is_traced(jax.device_put(np.float32(0)))
 
 
 def untraced(value: Any) -> Any:

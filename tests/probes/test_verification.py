@@ -196,3 +196,21 @@ def test_a_gradient_that_is_zero_only_in_exact_arithmetic_is_no_difference(tmp_p
     for judge in judge_of(tmp_path, source):
         verdicts = [judge("+ 0 *", f"+ {error} *").verdict for error in (3e-16, 1e-9)]
     assert verdicts == ["equal", "different"]
+
+
+def test_the_error_of_the_regularized_svd_is_no_difference_and_hides_no_larger_one(tmp_path):
+    source = """
+    import jax
+
+    K = tc.set_backend("jax")
+
+    def weight(x):
+        u, s, vh, _ = K.svd(K.stack([K.stack([1.0, x]), K.stack([x, 1.0001])]))
+        return u[0, 0] ** 2 + 0 * x
+
+    print(float(jax.grad(weight)(1e-4 * polarization(0.3))))
+    """
+    exact = "K.svd(", "(lambda a: (*jax.numpy.linalg.svd(a), None))("
+    for judge in judge_of(tmp_path, source):
+        verdicts = [judge(*exact, "+ 0 *", f"+ {error} *").verdict for error in (0, 1e-3)]
+    assert verdicts == ["equal", "different"]

@@ -1,6 +1,7 @@
 """Watches the gates that TensorCircuit applies; forces double precision and perturbs them on request."""
 
 import functools
+import importlib
 import sys
 import weakref
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from .coverage import why_uncovered
 _FAMILIES = dict.fromkeys("z s t sd td rz phase cz oz rzz crz orz cphase cmz exp exp1".split(), "z")
 _FAMILIES |= {"rxx": "x", "ryy": "y"}
 _PAULI_ROTATIONS = ("rx", "ry", "rz", "rxx", "ryy", "rzz")
+# A number may differ by 30 times its movement, and so by three times the error that the regularizer causes.
+REGULARIZER_FACTOR = 1.1
 
 
 def _trace_names() -> list[str]:
@@ -71,6 +74,8 @@ class Circuits:
             owner.apply = owner.apply_general_gate = self._watched(owner.apply_general_gate)
         if self.plan.stream:
             shift_samplers(tc, self.plan.stream)
+        if self.plan.noise:
+            _move_regularizer(tc)
         if self.plan.double:
             set_dtype = tc.cons.set_dtype
             set_dtype("complex128")
@@ -169,6 +174,15 @@ class Circuits:
         if (options.get("ir_dict") or {}).get("parameters") and options.get("name") not in _PAULI_ROTATIONS:
             return tensor * scale + shift * (1 + self.tc.backend.sum(tensor * shift) / self.plan.noise)
         return tensor * scale + shift
+
+
+def _move_regularizer(tc: Any) -> None:
+    """TensorCircuit's derivatives of an SVD and of `eigh` take x / (x * x + 1e-15) for 1 / x.
+
+    That is an error of the original's, like rounding, so the perturbed run must show how far it moves each number.
+    """
+    operations = importlib.import_module(f"{tc.__name__}.backends.jax_ops")
+    operations._safe_reciprocal.__defaults__ = (REGULARIZER_FACTOR * operations._safe_reciprocal.__defaults__[0],)
 
 
 @functools.cache

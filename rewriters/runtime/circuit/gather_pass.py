@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from ..arrays import Array, is_traced
+from ..arrays import Array, is_staging, is_traced
 from ..engines.native.chunks import in_chunks
 from ..jaxprs import calling
 from ..library_versions import trace_state
@@ -35,11 +35,6 @@ _MEASURE.def_abstract_eval(lambda array, together, string, dtype: jax.core.Shape
 
 def current_trace() -> Any:
     return trace_state()
-
-
-def is_staging() -> bool:
-    """Tell whether JAX is tracing in order to compile."""
-    return is_traced(jax.device_put(np.float32(0)))
 
 
 def _is_gathering() -> bool:

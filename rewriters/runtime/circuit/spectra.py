@@ -7,10 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..arrays import Array, is_traced
+from ..arrays import Array, is_staging, is_traced
 from ..engines.native import engine as native
 from ..jaxprs import calling
-from .gather_pass import is_staging
 
 # Beyond this, LAPACK's blocked routine wins although it computes the eigenvectors.
 MOST_ROWS = 2048

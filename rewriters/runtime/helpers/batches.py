@@ -9,10 +9,11 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from ..arrays import is_tracing
 from ..jaxprs import JITS
 from ..library_versions import jaxprs_in
 from .integers import IntegerProgram, is_integer
-from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_tracing, signature_of
+from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, signature_of
 
 # Of all the arrays that one batch writes. A gradient may hold most of them at once.
 MOST_ELEMENTS = 2**29

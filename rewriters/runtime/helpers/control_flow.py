@@ -14,8 +14,8 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from ..arrays import is_tracing
 from ..jaxprs import calling
-from .tracing import is_tracing
 
 MOST_PROGRAMS = 256
 

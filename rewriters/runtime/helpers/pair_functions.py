@@ -15,8 +15,9 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from ..arrays import is_staging
 from ..jaxprs import calling, evaluate_inlined
-from .tracing import has_tracers, is_staging
+from .tracing import has_tracers
 
 # Of one function's remembered results, with their keys. Those that were used longest ago are dropped first.
 MOST_BYTES = 1 << 29

@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..arrays import is_staging
 from .integers import IntegerProgram, is_integer
-from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_staging, is_state_vector, signature_of
+from .tracing import NOT_TRACEABLE, as_array, backend_is_jax, has_tracers, is_state_vector, signature_of
 
 # The results of one chunk of steps are held together, and take at most this many numbers.
 MOST_CHUNK_ELEMENTS = 2**22

@@ -6,8 +6,6 @@ import jax
 import numpy as np
 import tensorcircuit as tc
 
-from ..library_versions import trace_state
-
 # What code raises that needs the value of a tracer, or is given what JAX cannot hold. The guards then run the
 # original code, which raises such an error again if it is the script's own.
 NOT_TRACEABLE = (TypeError, LookupError, ValueError, AttributeError, OverflowError)
@@ -21,18 +19,6 @@ def backend_is_jax() -> bool:
 
 def has_tracers(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
-
-
-def is_tracing() -> bool:
-    """Return whether the caller runs under a transform of JAX's."""
-    current = trace_state()
-    with jax.core.eval_context():
-        return bool(current != trace_state())
-
-
-def is_staging() -> bool:
-    """Return whether JAX is tracing the caller in order to compile it, which it is not under vmap or grad alone."""
-    return is_tracing() and has_tracers(jax.device_put(np.float32(0)))
 
 
 def is_state_vector(circuit: Any) -> bool:
