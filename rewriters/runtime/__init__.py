@@ -27,6 +27,7 @@ PUBLIC = {
     "helpers.on_jax": ["as_float", "constant", "on_jax", "traceable"],
     "helpers.pair_functions": ["each_state_once"],
     "helpers.scans": ["in_chunks", "scan_iterations", "scan_layers", "scan_pairs", "scan_table"],
+    "helpers.shared_programs": ["shared_programs"],
     "helpers.shots": ["shots_of"],
     "module_copies": ["use_copies"],
     "pauli_sums.coo": ["coo_expectation"],

@@ -20,7 +20,7 @@ def _of_library(module: str, name: str) -> Function:
     return lambda *args, **options: getattr(importlib.import_module(module), name)(*args, **options)
 
 
-def _unchanged(value: Any) -> Any:
+def _unchanged(value: Any, **options: Any) -> Any:
     return value
 
 
@@ -32,7 +32,7 @@ STAND_INS: dict[str, Function] = {
     **dict.fromkeys(["CompiledCircuit", "ConeCircuit", "CarriedCircuit"], _circuit(tc.Circuit)),
     "CompiledDMCircuit": _circuit(tc.DMCircuit),
     "CompiledMPSCircuit": _circuit(tc.MPSCircuit),
-    "native_spectrum": _unchanged,
+    **dict.fromkeys(["native_spectrum", "shared_programs"], _unchanged),
     **dict.fromkeys(["gathered", "matrix_free", "shots_of", "compiled_once", "each_state_once"], _unchanged),
     **dict.fromkeys(["scan_pairs", "scan_table"], _nothing),
     **dict.fromkeys(["use_saved_trees", "announce", "scan_layers", "scan_iterations"], _nothing),

@@ -1,4 +1,4 @@
-"""Control flow that is compiled once, and functions of pairs whose parts are remembered."""
+"""Control flow and jits that share their programs, and functions of pairs whose parts are remembered."""
 
 import jax
 import jax.numpy as jnp
@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorcircuit as tc
 
-from tc_runtime import CompiledCircuit, compiled_once, each_state_once, gathered
-from tc_runtime.helpers import control_flow, pair_functions
+from tc_runtime import CompiledCircuit, compiled_once, each_state_once, gathered, shared_programs
+from tc_runtime.helpers import pair_functions, program_cache
 
 doubled = jax.jit(lambda x: 2 * x)
 XS = np.arange(4.0, dtype=np.float32)
@@ -32,14 +32,14 @@ def calls(wrap, x, rate):
 
 
 def test_calls_with_other_numbers_share_a_program():
-    control_flow._PROGRAMS.clear()
+    program_cache._PROGRAMS.clear()
     for rate in (0.5, 1.5, 2.5):
         x = jnp.asarray(XS + rate)
         found, expected = (jax.tree.leaves(calls(wrap, x, rate)) for wrap in (compiled_once, lambda f: f))
         for one, other in zip(found, expected, strict=True):
             assert jax.typeof(one) == jax.typeof(other)
             np.testing.assert_allclose(one, other, rtol=1e-5)
-    assert len(control_flow._PROGRAMS) == 5
+    assert len(program_cache._PROGRAMS) == 5
 
 
 def test_other_operations_get_another_program():
@@ -52,6 +52,58 @@ def test_other_operations_get_another_program():
 
 def test_control_flow_can_still_be_differentiated():
     assert jax.grad(lambda y: compiled_once(jax.lax.cond)(True, lambda: y * y, lambda: y))(3.0) == 6.0
+
+
+def cost_of(make, sites, scale, scanned):
+    def layer(state, angles):
+        c = make(4, inputs=state)
+        for k, q in enumerate(sites):
+            (c.ry if q % 2 else c.rx)(q, theta=angles[k])
+            c.cnot(q, (q + 1) % 4)
+        return c.state(), None
+
+    def cost(angles):
+        start = np.eye(16, dtype="complex64")[0]
+        state = jax.lax.scan(layer, start, jnp.stack([angles, -2 * angles]))[0] if scanned else layer(start, angles)[0]
+        return scale * make(4, inputs=state).expectation_ps(z=sites[:1]).real
+
+    return gathered(cost)
+
+
+@pytest.mark.parametrize("transform", [jax.value_and_grad, lambda f: lambda x: jax.vmap(f)(x * XS[:, None])])
+@pytest.mark.parametrize("scanned", [False, True])
+def test_circuits_of_one_size_share_a_program(scanned, transform):
+    program_cache._PROGRAMS.clear()
+    for seed, scale in enumerate([2.0, 2.0, 3.0, 5.0]):
+        sites = np.random.default_rng(seed).integers(4, size=4).tolist()
+        ours = shared_programs(jax.jit(transform(cost_of(CompiledCircuit, sites, scale, scanned))))
+        with jax.disable_jit():
+            expected = transform(cost_of(tc.Circuit, sites, scale, scanned))(XS)
+        np.testing.assert_allclose(np.hstack(ours(XS)), np.hstack(expected), atol=1e-5)
+    assert len(program_cache._PROGRAMS) == 1
+
+
+@pytest.mark.parametrize("static", [{"static_argnums": 1}, {"static_argnames": "rows"}, {"static_argnums": (-1,)}])
+def test_a_shared_program_takes_the_arguments_of_its_jit(static):
+    def picked(x, rows):
+        return {"sum": sum(x["values"][row] for row in rows) * x["scale"], "weak": x["scale"] + len(rows)}
+
+    plain = jax.jit(picked, **static)
+    shared = shared_programs(jax.jit(picked, **static), **static)
+    for rows, scale in [((0, 1), 2.0), ((2, 3), 2.0), ((2, 3), 3), ((1,), np.float32(4)), ((0, 1), 5.0)]:
+        given = {"values": XS, "scale": scale}
+        found = [shared(given, rows), *([] if static == {"static_argnums": (-1,)} else [shared(rows=rows, x=given)])]
+        for result in found:
+            assert jax.tree.map(jax.typeof, result) == jax.tree.map(jax.typeof, plain(given, rows))
+            assert result == plain(given, rows)
+
+
+def test_a_shared_program_keeps_derivatives_and_effects(capsys):
+    assert jax.grad(shared_programs(jax.jit(lambda y: y * y)))(3.0) == 6.0
+    for word in ("one", "two"):
+        shared_programs(jax.jit(lambda y, word=word: jax.debug.print(word + " {}", y)))(1)
+    jax.effects_barrier()
+    assert capsys.readouterr().out == "one 1\ntwo 1\n"
 
 
 def overlap(weights, a, b):

@@ -73,6 +73,7 @@ SMALLER = {
     "scan_pairs": "16, 100 -> 5, 1",
     "scan_states": "8, 40 -> 4, 8; range(20) -> range(1)",
     "scan_steps": "120_000 -> 200",
+    "share_programs": "6, 8, 150 -> 4, 2, 6",
     "shared_branches": "13, (3, 6, 9), 0.03, 5000 -> 4, (1, 2), 0.03, 40",
     "stable_arguments": "10, 0.05, 6 -> 2, 0.05, 1; range(40) -> range(4)",
     "step_jit": "range(2500) -> range(4)",

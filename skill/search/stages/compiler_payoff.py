@@ -33,7 +33,9 @@ def check_payoff(search: Search) -> None:
     rule, start = change.ranked.rule, change.parent
     others = [other for other in search.scheduler.rules if other is not rule]
     quick = search.scheduler_of([other for other in others if not other.is_tuning])
-    if start.stuck or _is_out_of_reach(search, start, quick):
+    # A long job that has clearly gained is not worth minutes of search for a way to the same gain without the runtime.
+    has_paid = start.trial.record.cut and change.measurement.gain.low > OUT_OF_REACH
+    if start.stuck or has_paid or _is_out_of_reach(search, start, quick):
         return
     search.say(f"Looking for the best version without {rule.name}")
     chain = quick_search(judge, start, quick, LEAST_GAIN, SEARCH_RUNS * start.trial.seconds)
@@ -42,8 +44,8 @@ def check_payoff(search: Search) -> None:
         return
     changes = [hypothesis_of(ranked, parent.candidate, judge.original.candidate) for parent, ranked in chain]
     search.alternative = Alternative(rule.name, changes, measured)
-    # If the alternative also needs the runtime, any proven gain is enough.
-    is_enough = any(name.endswith(".py") for name in candidate.files) and measured.gain.is_gain
+    # If the alternative also needs the runtime, going back to it would spare the user nothing.
+    is_enough = any(name.endswith(".py") for name in candidate.files) and not measured.gain.is_loss
     if measured.gain.estimate < (rule.least_advantage or 1) and not is_enough:
         scheduler = search.scheduler_of(others)
         scheduler.settled = {key: ending for key, ending in quick.settled.items() if ending[0] == "reverted"}

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, padded_to
+
+LEAST_WORDS = 1024
 
 
 class Angle(NamedTuple):
@@ -151,4 +153,5 @@ def packed(plan: CircuitPlan | JumpPlan | ObservablePlan) -> Array:
         place, items = waiting.popleft()
         words[place] = len(words) - place
         add(items)
-    return np.array(words, np.int32)
+    # With few sizes of plans, different circuits can share a compiled program.
+    return padded_to(np.array(words, np.int32), max(LEAST_WORDS, 1 << len(words).bit_length()))
