@@ -20,7 +20,7 @@ from ..rewriters.rules.contraction import _tree_file
 from ..rewriters.runtime.trees.file_format import LARGEST_FILE_BYTES
 from . import DEFAULT_BUDGET, PYTEST
 from .claude_settings import PROPOSER, Settings
-from .downscaling.downscale import RESERVED_FRACTION, SCALABLE_DEADLINE_FRACTION, Downscaling
+from .downscaling.downscale import SCALABLE_DEADLINE_FRACTION, Downscaling
 from .downscaling.full_size_retry import finish_at_real_size
 from .options import Options, StrPath
 from .output import first_screen, machine_info
@@ -221,7 +221,7 @@ def optimize(
             tuning = specs.tuning_for(written.trial.record, first.trial.record)
             if proposer and not written.trial.finished:
                 proposer.decline("the script does not finish as written. Run it at a smaller size, or raise --budget")
-            with runner.budget.held_back(RESERVED_FRACTION * budget if smaller else 0.0):
+            with runner.budget.held_back(downscaling.reserved_seconds if smaller else 0.0):
                 judge = Judge(smaller.runner if smaller else runner, first, goal, max_memory)
                 search = Search(judge, rules, goal, progress, tuning)
                 if first.trial.finished:

@@ -17,6 +17,7 @@ from .import_hooks import ImportWatcher
 from .observers.calls import Calls
 from .observers.compiled_loops import CompiledLoops
 from .observers.gates import Circuits
+from .observers.long_joins import LongJoins
 from .observers.loops import Loops
 from .observers.networks import Networks
 from .observers.path_search import PathSearches
@@ -54,6 +55,7 @@ class Hooks:
         imports.after("tensorcircuit.cons", lambda cons: self.phases.time_path_search(cons, self.plan.observe))
         Frameworks(self.plan, self.phases, self.circuits.facts).attach(imports)
         seeds.attach(imports)
+        imports.after("jax", LongJoins(self.loops).attach)
         imports.after("cotengra.hyperoptimizers.hyper", self.path_searches.attach)
         if self.plan.observe or self.plan.caps:
             imports.after("numpy.testing", self._watch_numpy_assertions)

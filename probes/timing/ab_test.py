@@ -58,7 +58,7 @@ class Timing:
         load = 0.0 if trial.node else trial.foreign_load
         return cls(
             *(total, staging, steady, trial.peak_bytes),
-            projected=record.cut or record.path_search_cut,
+            projected=record.cut or record.skipped_seconds > 0,
             imports=record.phases["import"],
             node=trial.node,
             foreign_load=load,

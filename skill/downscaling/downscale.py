@@ -26,8 +26,9 @@ SCALABLE_DEADLINE_FRACTION = 0.25
 RUN_FRACTION = 1 / 25
 # A size is left for a larger one while its run takes less than this part of that.
 SHORT_BELOW = 1 / 3
-# Held back from the search, for the second size and the real one.
-RESERVED_FRACTION = 0.2
+# Held back from the search, for the second size and the real one: so many runs, within these fractions of the budget.
+RESERVED_RUNS = 5
+RESERVED_FRACTIONS = 0.2, 0.35
 # Of the time left, for capturing the networks of the real size.
 CAPTURE_FRACTION = 0.3
 # Of a contraction at a lower size, whose largest tensor then takes 1 GB in double precision.
@@ -92,6 +93,11 @@ class Downscaling:
         except BudgetSpent:
             return None
         return self.smaller[-1] if len(self.smaller) > 1 else None
+
+    @property
+    def reserved_seconds(self) -> float:
+        least, most = (fraction * self.budget.seconds for fraction in RESERVED_FRACTIONS)
+        return min(most, max(least, RESERVED_RUNS * self.smaller[-2].version.trial.seconds))
 
     def _grow(self, sizes: list[Size]) -> None:
         """Try larger sizes, since gains show only once the work outweighs the imports."""

@@ -104,7 +104,7 @@ class Judge:
 
     def limit(self, best: Version) -> float:
         """Return the seconds after which a candidate is stopped. A long run is a loss only by the whole time."""
-        is_whole = not (best.trial.record.cut or best.trial.record.path_search_cut or best.stuck)
+        is_whole = not (best.trial.record.cut or best.trial.record.skipped_seconds or best.stuck)
         plain = self.goal_for(best).objective == "total" and not self.goal.calls and is_whole
         return LOST_AFTER * best.trial.seconds if plain else self.longest
 

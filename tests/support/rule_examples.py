@@ -54,6 +54,7 @@ SMALLER = {
     "ising_vqe": "6, 4, 1.2 -> 3, 1, 1.2; range(201) -> range(2)",
     "jit": "qubits = 4 -> qubits = 2; 400 -> 4",
     "jit_loses": "8, 14 -> 3, 1",
+    "join_in_blocks": "2500 -> 1500",
     "light_cone": "20, 2 -> 16, 2; 1.2, 21 -> 1.2, 1",
     "matrix_free": "n = 11 -> n = 6; 5.0, 15.0 -> 0.5, 1.0",
     "matrix_free_scipy": "9, 4 -> 8, 2",
