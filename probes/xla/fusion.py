@@ -72,8 +72,10 @@ def without_fusion(runner: Runner, candidate: Candidate, trial: Trial) -> Unfuse
     record = unfused.record
     if record.ending not in ("finished", "deadline") or not record.phases:
         raise Skipped(f"it did not finish: {record.message}")
+    if _is_compiling(record) and not trial.finished:
+        raise Skipped("it was still compiling when it was stopped, like the original")
     # A run that was stopped may have had more to compile, which is no matter only if the other was stopped too.
-    is_comparable = unfused.finished or not (trial.finished or _is_compiling(record))
+    is_comparable = unfused.finished or not trial.finished
     is_faster = trial.record.phases["compile"] > CONFIRMING_RATIO * record.phases["compile"]
     steady = record.phases["steady execution"] if unfused.finished and trial.finished else None
     return Unfused(record.phases["compile"], steady, is_comparable and is_faster)
