@@ -58,7 +58,8 @@ def _approximate(search: Search, allowed: Sequence[Approximation]) -> None:
         scheduler = search.scheduler_of([rule for rule in rules if rule.approximation == kind])
         if not (ranked := scheduler.next(search.best)):
             continue
-        if kind in allowed or search.best.trial.record.whole_seconds < WITHHELD_RUN_SECONDS:
+        record = search.best.trial.record
+        if kind in allowed or (record.whole_seconds < WITHHELD_RUN_SECONDS and not record.open_ended):
             search.attempt(ranked, withhold=kind not in allowed)
         else:
             reason = f"not tried, since it changes the results a little. To try it, pass --allow {kind}"
