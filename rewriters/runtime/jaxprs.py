@@ -36,3 +36,15 @@ def evaluate_inlined(closed: Any, replace: Callable[[Any], Any], *arguments: Any
 
     jaxpr = closed.jaxpr.replace(eqns=list(map(inlined, closed.jaxpr.eqns)))
     return list(jax.core.eval_jaxpr(jaxpr, closed.consts, *arguments))
+
+
+def scan_layout(equation: Any) -> tuple[int, int]:
+    """Return where the carry starts among the operands of a scan, and where the arrays start that it goes through."""
+
+    def unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+        return sum(x.aval.ndim == aval.ndim for x, aval in zip(outer, inner, strict=True))
+
+    # Counted from the shapes, since JAX's versions keep these numbers in different parameters.
+    body = equation.params["jaxpr"]
+    carried, whole = unstacked(equation.outvars, body.out_avals), unstacked(equation.invars, body.in_avals)
+    return whole - carried, whole

@@ -13,7 +13,7 @@ from jax.experimental.sparse import BCOO
 
 from tc_optimize.rewriters.runtime import CompiledCircuit, adjoint_expectation, gathered
 from tc_optimize.rewriters.runtime.circuit import observer
-from tc_optimize.rewriters.runtime.engines.native import build, chunks, engine, evolution, stages
+from tc_optimize.rewriters.runtime.engines.native import build, chunks, engine, evolution, short_scans, stages
 from tc_optimize.rewriters.runtime.engines.native.library import library_for
 
 from support.random_circuits import NAMES, PARAMETERS, random_circuit
@@ -204,6 +204,26 @@ TRANSFORMS = {
 def test_transforms(name, decorate, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 4 * 512)  # six members then take two chunks
     close(TRANSFORMS[name](decorate(functools.partial(layered, CompiledCircuit))), TRANSFORMS[name](dense_layered))
+
+
+@pytest.mark.parametrize(("reverse", "most_steps"), [(False, 3), (True, 3), (False, 2)])
+def test_a_short_scan_is_written_out_for_its_gradient(reverse, most_steps, monkeypatch):
+    def cost(make, theta):
+        def layer(carry, angles):
+            c = make(3, inputs=carry[0])
+            c.ry(0, theta=angles[0] * theta[7])
+            c.rxx(0, 2, theta=angles[1] + carry[1])
+            return (c.state(), carry[1] + 0.5), c.expectation_ps(z=[2]).real
+
+        start = jnp.eye(8, dtype=complex)[0], jnp.zeros(())
+        (state, _), values = jax.lax.scan(layer, start, theta[:6].reshape(3, 2), reverse=reverse)
+        return values @ np.arange(3.0) + state[0].real
+
+    monkeypatch.setattr(short_scans, "MOST_STEPS", most_steps)
+    ours = jax.jit(jax.value_and_grad(gathered(functools.partial(cost, CompiledCircuit))))
+    assert ("while" in ours.lower(THETA).as_text()) == (most_steps < 3)
+    expected = jax.value_and_grad(functools.partial(cost, tc.Circuit))(THETA)
+    np.testing.assert_allclose(np.hstack(ours(THETA)), np.hstack(expected), atol=1e-12)
 
 
 def test_the_memory_of_a_gradient_does_not_grow_with_the_batch():

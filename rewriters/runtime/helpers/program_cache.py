@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from ..jaxprs import calling
+from ..jaxprs import calling, scan_layout
 
 MOST_PROGRAMS = 256
 
@@ -107,19 +107,15 @@ def _while(equation: Any, bodies: list[Any], *operands: Any) -> Sequence[Any]:
 
 
 def _scan(equation: Any, bodies: list[Any], *operands: Any) -> Sequence[Any]:
-    def unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-        return sum(x.aval.ndim == aval.ndim for x, aval in zip(outer, inner, strict=True))
-
-    # Counted from the shapes, since JAX's versions keep these numbers in different parameters.
-    body = equation.params["jaxpr"]
-    carried, whole = unstacked(equation.outvars, body.out_avals), unstacked(equation.invars, body.in_avals)
+    first, whole = scan_layout(equation)
+    carried = whole - first
 
     def step(carry: Any, items: Any) -> Any:
-        results = bodies[0](*operands[: whole - carried], *carry, *items)
+        results = bodies[0](*operands[:first], *carry, *items)
         return results[:carried], results[carried:]
 
     options = {name: equation.params[name] for name in ("length", "reverse", "unroll")}
-    last, stacked = jax.lax.scan(step, list(operands[whole - carried : whole]), operands[whole:], **options)
+    last, stacked = jax.lax.scan(step, list(operands[first:whole]), operands[whole:], **options)
     return [*last, *stacked]
 
 

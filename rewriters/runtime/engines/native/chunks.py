@@ -16,6 +16,7 @@ from jax.extend.core import Literal
 from ...arrays import Array, is_traced
 from ...library_versions import jaxprs_in, subjaxprs
 from .operation import CALL, Operation, Shape, active_among, varying, vectorized
+from .short_scans import written_out
 
 # The states of one chunk. It does not depend on the number of threads, so neither do the results.
 CHUNK_BYTES = 2 << 20
@@ -26,6 +27,8 @@ _OPAQUE = frozenset(["while", "pure_callback", "ffi_call", "custom_vmap_call"])
 class _InChunks(Operation):
     def __init__(self, function: Callable[..., Sequence[Array]], outputs: Sequence[Shape], state_bytes: int) -> None:
         self._function, self.outputs, self._state_bytes = function, outputs, state_bytes
+        self.differentiated = function  # the same, in the form that is quickest under a derivative
+        self.size = 1  # in equations
 
     def in_jax(self, *operands: Array) -> Sequence[Array]:
         return self._function(*operands)
@@ -59,10 +62,11 @@ class _InChunks(Operation):
         # Each member gets a gradient of its own, which saves nothing where that is larger than its state.
         is_small = not depth or sum(math.prod(x) * own.itemsize for x, own in shapes) <= self._state_bytes
         if others or shape or not jnp.issubdtype(dtype, jnp.floating) or not is_small:
-            return super().jvp(depth, operands, tangents)
+            function = varying(vectorized(self.differentiated, depth), operands, active)
+            return jax.jvp(function, [operands[at] for at in active], [tangents[at] for at in active])
 
         def value_and_gradient(*member: Array) -> list[Array]:
-            (value,), pull_back = jax.vjp(varying(self._function, member, active), *(member[at] for at in active))
+            (value,), pull_back = jax.vjp(varying(self.differentiated, member, active), *(member[at] for at in active))
             return [value, *pull_back([jnp.ones_like(value)])]
 
         value, *gradients = _InChunks(value_and_gradient, [*self.outputs, *shapes], self._state_bytes)(
@@ -81,6 +85,15 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
 def _output_bytes(equations: Sequence[Any]) -> list[int]:
     outputs = [x.aval for equation in equations if equation.primitive is CALL for x in equation.outvars]
     return [x.size * x.dtype.itemsize for x in outputs]
+
+
+def _size(equations: Sequence[Any]) -> int:
+    return sum(getattr(x.params.get("operation"), "size", 1) for x in equations)
+
+
+def _without_short_scan(equation: Any) -> Any:
+    body = list(_equations(equation.params["jaxpr"].jaxpr)) if equation.primitive.name == "scan" else []
+    return written_out(equation, _size(body)) if _output_bytes(body) else equation
 
 
 def _has_separate_states(jaxpr: Any, operands: Sequence[Array], state_bytes: int) -> bool:
@@ -114,4 +127,7 @@ def in_chunks(function: Callable[[], Sequence[Array]]) -> Sequence[Array]:
     state_bytes = max(1, *arrays)
     if _has_separate_states(jaxpr, operands, state_bytes):
         return evaluate(*operands)
-    return _InChunks(evaluate, [(x.shape, x.dtype) for x in closed.out_avals], state_bytes)(*operands)
+    operation = _InChunks(evaluate, [(x.shape, x.dtype) for x in closed.out_avals], state_bytes)
+    operation.size, steps = _size(equations), jaxpr.replace(eqns=list(map(_without_short_scan, jaxpr.eqns)))
+    operation.differentiated = lambda *values: list(jax.core.eval_jaxpr(steps, values))
+    return operation(*operands)

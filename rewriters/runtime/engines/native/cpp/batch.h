@@ -11,6 +11,12 @@ struct Array {
 
   long bytes() const { return shape[rank - 1] * item_bytes; }
   bool has_reals(long count) const { return bytes() == count * long(sizeof(Real)); }
+
+  long bytes_of_batch() const {
+    long total = item_bytes;
+    for (long axis = 0; axis < rank; axis++) total *= shape[axis];
+    return total;
+  }
 };
 
 constexpr int MOST_ARRAYS = 6;

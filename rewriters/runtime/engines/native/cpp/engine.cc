@@ -192,7 +192,10 @@ XLA_FFI_Error* handle(Function function, XLA_FFI_CallFrame* frame) {
   int count = 0;
   if (frame->args.size + frame->rets.size <= MOST_ARRAYS) {
     for (long k = 0; k < frame->args.size; k++) arrays[count++] = array_of(frame->args.args[k]);
-    for (long k = 0; k < frame->rets.size; k++) arrays[count++] = array_of(frame->rets.rets[k]);
+    for (long k = 0; k < frame->rets.size; k++) {
+      const Array& result = arrays[count++] = array_of(frame->rets.rets[k]);
+      ask_for_huge_pages(result.data, result.bytes_of_batch());
+    }
   }
   const Error error = checked(function, {arrays, count});
   if (!error) return nullptr;

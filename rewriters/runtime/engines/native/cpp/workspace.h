@@ -1,7 +1,19 @@
 // Working memory that each thread keeps between calls, since fresh pages cost more than a small circuit.
 #pragma once
 #include <pthread.h>
+#include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+
+// A large array is fresh memory in each call, and a fault for each of its small pages takes as long as a layer of gates.
+// NumPy gives the same advice for its arrays. The kernel is free to ignore it.
+inline void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t PAGE = 4096, LEAST_BYTES = 2 << 20;
+  const uintptr_t first = reinterpret_cast<uintptr_t>(memory), before = first % PAGE;
+  if (bytes >= LEAST_BYTES) madvise(reinterpret_cast<void*>(first - before), before + bytes, MADV_HUGEPAGE);
+#endif
+}
 
 class Workspace {
  public:
@@ -10,7 +22,7 @@ class Workspace {
   Workspace(Purpose purpose, size_t bytes) : kept_(of_this_thread() ? of_this_thread() + purpose : nullptr) {
     if (!kept_ || (kept_->memory && bytes <= kept_->bytes)) return;
     kept_->release();
-    if (!posix_memalign(&kept_->memory, PAGE, bytes + 1)) kept_->bytes = bytes;
+    if (!posix_memalign(&kept_->memory, PAGE, bytes + 1)) ask_for_huge_pages(kept_->memory, kept_->bytes = bytes);
   }
 
   ~Workspace() {
