@@ -18,8 +18,8 @@ from .coverage import why_uncovered
 _FAMILIES = dict.fromkeys("z s t sd td rz phase cz oz rzz crz orz cphase cmz exp exp1".split(), "z")
 _FAMILIES |= {"rxx": "x", "ryy": "y"}
 _PAULI_ROTATIONS = ("rx", "ry", "rz", "rxx", "ryy", "rzz")
-# A number may differ by 30 times its movement, and so by three times the error that the regularizer causes.
-REGULARIZER_FACTOR = 1.1
+# With this much less of the regularizer, what is left of its error is below the tolerance for rounding.
+REGULARIZER_FACTOR = 1e-5
 
 
 def _trace_names() -> list[str]:
