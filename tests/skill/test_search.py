@@ -71,7 +71,8 @@ def test_the_original_is_timed_only_as_often_as_the_result_needs(
         (20, "equal", [], "priced"),
         (12.9, "equal", [], "plain"),
         (12.9, "equal", ["tc_runtime/solver.py"], "priced"),
-        (10, "equal", ["tc_runtime/solver.py"], "plain"),
+        (10, "equal", ["tc_runtime/solver.py"], "priced"),
+        (7, "equal", ["tc_runtime/solver.py"], "plain"),
         (11, "different", [], "priced"),
     ],
 )
@@ -95,3 +96,20 @@ def test_a_rule_that_needs_the_runtime_must_be_well_ahead(
     assert [x.hypothesis.rule for x in search.attempts if x.outcome == "kept"] == [kept]
     assert kept.encode() in search.delivered.source
     assert search.alternative.measurement.gain.estimate == pytest.approx(plain_seconds / 10)
+
+
+@pytest.mark.parametrize(("cut", "seconds", "is_sought"), [(False, 10, True), (True, 10, False), (True, 50, True)])
+def test_no_alternative_is_sought_for_a_clear_gain_in_a_long_job(tmp_path, monkeypatch, cut, seconds, is_sought):
+    def trial(candidate):
+        own = 100 if b"slow" in candidate.source else seconds
+        phases = dict.fromkeys(PHASES, 0.0) | {"steady execution": own}
+        return Trial(
+            Record(seconds=own, phases=phases, cut=cut, circuits=CircuitFacts(backend="jax")), own, 1, tmp_path
+        )
+
+    monkeypatch.setattr(Verifier, "verify", lambda _, candidate: (Verification("equal"), trial(candidate)))
+    original = Candidate(tmp_path / "run.py", b"'slow'\n")
+    judge = Judge(fake_runner(trial), Version(original, trial(original), Verification("equal")), Goal(), None)
+    search = Search(judge, [rule("priced", 95, least_advantage=1.3), rule("plain", 90)], Goal(), print)
+    run_loop(search)
+    assert (search.alternative is not None) == is_sought

@@ -24,6 +24,11 @@ def _is_out_of_reach(search: Search, start: Version, others: Scheduler) -> bool:
     return left * search.judge.goal.ratio(next(pools), next(pools)).low > OUT_OF_REACH
 
 
+def _imports_runtime(change: Change) -> bool:
+    proposal, statement = change.ranked.proposal, b"from tc_runtime import"
+    return proposal.candidate.source.count(statement) > proposal.parent.source.count(statement)
+
+
 def check_payoff(search: Search) -> None:
     judge = search.judge
     # Nothing that a spec has pinned or saved is taken back.
@@ -35,7 +40,8 @@ def check_payoff(search: Search) -> None:
     quick = search.scheduler_of([other for other in others if not other.is_tuning])
     # A long job that has clearly gained is not worth minutes of search for a way to the same gain without the runtime.
     has_paid = start.trial.record.cut and change.measurement.gain.low > OUT_OF_REACH
-    if start.stuck or has_paid or _is_out_of_reach(search, start, quick):
+    is_needed = any(_imports_runtime(other) for other in search.kept if other.ranked.rule is not rule)
+    if start.stuck or has_paid or is_needed or _is_out_of_reach(search, start, quick):
         return
     search.say(f"Looking for the best version without {rule.name}")
     chain = quick_search(judge, start, quick, LEAST_GAIN, SEARCH_RUNS * start.trial.seconds)
