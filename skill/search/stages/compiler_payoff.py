@@ -51,7 +51,7 @@ def check_payoff(search: Search) -> None:
     changes = [hypothesis_of(ranked, parent.candidate, judge.original.candidate) for parent, ranked in chain]
     search.alternative = Alternative(rule.name, changes, measured)
     # If the alternative also needs the runtime, going back to it would spare the user nothing.
-    is_enough = any(name.endswith(".py") for name in candidate.files) and not measured.gain.is_loss
+    is_enough = any(name.endswith(".py") for name in candidate.files) and measured.gain.estimate > 1 / LEAST_GAIN
     if measured.gain.estimate < (rule.least_advantage or 1) and not is_enough:
         scheduler = search.scheduler_of(others)
         scheduler.settled = {key: ending for key, ending in quick.settled.items() if ending[0] == "reverted"}
