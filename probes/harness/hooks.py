@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import idle_hooks
 from .capture.call_tape import CallTape
 from .capture.function_replay import FunctionReplay
 from .capture.notebook_cells import Cells
@@ -55,6 +56,7 @@ class Hooks:
         imports.after("tensorcircuit.cons", lambda cons: self.phases.time_path_search(cons, self.plan.observe))
         Frameworks(self.plan, self.phases, self.circuits.facts).attach(imports)
         seeds.attach(imports)
+        imports.after("tc_runtime.elementwise.functions", idle_hooks.add_to)
         imports.after("jax", LongJoins(self.loops).attach)
         imports.after("cotengra.hyperoptimizers.hyper", self.path_searches.attach)
         if self.plan.observe or self.plan.caps:

@@ -235,6 +235,25 @@ def test_loops_over_numbers_run_on_arrays(tmp_path):
     numbers.assert_same_numbers(["phases", "comprehensions", "generator"])
 
 
+def test_a_trial_runs_and_so_verifies_the_code_on_arrays(tmp_path):
+    source = """
+    from tc_runtime.elementwise import loops
+
+    out = np.zeros(100)
+
+    def one_item(k):
+        assert k >= 0
+        shift = 0
+        while shift < 2:
+            shift += 1
+        out[k] = np.sqrt(k % 7) + sum([k >> bit for bit in range(shift)])
+
+    loops._at_once(one_item, [range(100)], ())  # it raises where `for_all` would fall back to the loop
+    print(out[11])
+    """
+    assert Study(tmp_path, elementwise.RULE, source).printed.split() == ["18.0"]
+
+
 def test_a_large_vmap_runs_in_chunks(tmp_path, monkeypatch):
     small = studied(tmp_path, chunk_vmap, "batched(), with_gradients(), other_axis()")
     assert not small.found
