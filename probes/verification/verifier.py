@@ -27,6 +27,8 @@ VISIBLE_ABOVE = 1e-3
 LATE_FRACTION = 0.1
 # A candidate that cannot get to its end in that time gets half of it, or these seconds if they are more.
 LATE_SECONDS = 15.0
+# A script in single precision takes about this many times as long in double.
+WIDENED_SLOWDOWN = 2
 
 
 class Verifier:
@@ -222,7 +224,8 @@ class Verifier:
                 return dataclasses.replace(verification, outputs=outputs, capped=False, caveat=caveat, coverage=whole)
             if is_padded and (compared := short.as_capped()):
                 compared.require_agreement("with fewer iterations, ")
-            if not own.record.open_ended and own.record.whole_seconds > 2 * seconds:
+            expected = own.record.whole_seconds * (WIDENED_SLOWDOWN if self.single else 1)
+            if not own.record.open_ended and expected > seconds:
                 seconds = max(seconds / 2, min(seconds, LATE_SECONDS))
             if checks := check_late_calls(self.references, candidate, own, seconds):
                 extent: Extent = "spot checks" if checks.to_the_end else "first iterations"

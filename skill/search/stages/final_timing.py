@@ -4,10 +4,12 @@ from ....probes.timing.ab_test import Unfinished
 from ..state import Search
 
 # The headline projects hours from this run, so it samples each capped loop for longer than the search does.
-LONGEST_SAMPLE_SECONDS = 5.0
+LONGEST_SAMPLE_SECONDS = 4.0
 SAMPLE_FRACTION = 1 / 60
 # An original whose time is projected from its profile alone is timed too, unless that takes more of what is left.
 RETIMING_FRACTION = 1 / 4
+# The pace of a few seconds can be off by half, and a fast script is cheap to run again.
+PROJECTED_RUNS = 3
 
 
 def _rests_on_few_iterations(search: Search) -> bool:
@@ -29,6 +31,9 @@ def confirm(search: Search) -> None:
         is_selected = len(search.attempts) > search.replayed and not search.is_beyond_doubt(delivered)
         if is_selected or _rests_on_few_iterations(search):
             stopwatch.pool(original).append(stopwatch.time(original, sample_seconds=sample))
+        for _ in range(PROJECTED_RUNS - 1) if search.best.trial.record.cut else ():
+            if stopwatch.walls[delivered] < RETIMING_FRACTION * search.budget.remaining:
+                stopwatch.pool(delivered).append(stopwatch.time(delivered, sample_seconds=sample))
         search.confirmation = measured = stopwatch.compare(original, delivered, search.goal)
     except Unfinished as stop:
         search.note = f"The last confirmation did not finish: {stop}"
