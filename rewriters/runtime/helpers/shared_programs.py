@@ -6,7 +6,7 @@ program as an argument, along with the other constants. So circuits with as many
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -106,7 +106,7 @@ def shared_programs(jitted: Function, static_argnums: Any = None, static_argname
     The jit runs as it is under another transform, and if it has an effect such as a print.
     """
     positions, names = _static(jitted, static_argnums, static_argnames)
-    by_signature: dict[Hashable, Function] = {}
+    by_signature: dict[tuple[Any, ...], Function] = {}
 
     @functools.wraps(jitted)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -122,7 +122,7 @@ def shared_programs(jitted: Function, static_argnums: Any = None, static_argname
         if signature not in by_signature:
 
             def of_leaves(*values: Any) -> Any:
-                own = static | dict(zip(keys, structure.unflatten(values), strict=True))
+                own: dict[Any, Any] = static | dict(zip(keys, structure.unflatten(values), strict=True))
                 positional = [own.pop(at) for at in range(count)]
                 return jitted(*positional, **own)
 

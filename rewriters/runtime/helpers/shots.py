@@ -84,7 +84,7 @@ _latest: weakref.WeakKeyDictionary[Any, tuple[list[Any], _Shots]] = weakref.Weak
 def _is_tracing() -> bool:
     if tc.backend.name != "jax":
         return bool(tc.backend.name != "numpy")
-    from .tracing import is_tracing  # a script on NumPy need not import JAX
+    from ..arrays import is_tracing  # a script on NumPy need not import JAX
 
     return is_tracing()
 
