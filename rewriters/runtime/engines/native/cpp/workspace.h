@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-// A large array is fresh memory in each call, and a fault for each of its small pages takes as long as a layer of gates.
+// A large array is fresh memory in each call, and the faults for its small pages take as long as a layer of gates.
 // NumPy gives the same advice for its arrays. The kernel is free to ignore it.
 inline void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
