@@ -17,7 +17,7 @@ from .determinism.sources import Sources
 from .import_hooks import ImportWatcher
 from .observers.calls import Calls
 from .observers.compiled_loops import CompiledLoops
-from .observers.gates import Circuits
+from .observers.gates import Circuits, move_regularizer
 from .observers.long_joins import LongJoins
 from .observers.loops import Loops
 from .observers.networks import Networks
@@ -69,6 +69,8 @@ class Hooks:
         if self.plan.shortcut == "without jit":
             imports.after("jax", lambda jax: jax.config.update("jax_disable_jit", True))
         imports.after("tensorcircuit", self.circuits.attach)
+        if self.plan.noise:
+            imports.after("tensorcircuit.backends.jax_ops", move_regularizer)
         imports.after("tensorcircuit", time_by_part.label_states)
         imports.after("tc_runtime.circuit.observer", self.circuits.attach_runtime)
         imports.after("tensorcircuit.cons", self.networks.watch)

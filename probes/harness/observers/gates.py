@@ -1,7 +1,6 @@
 """Watches the gates that TensorCircuit applies; forces double precision and perturbs them on request."""
 
 import functools
-import importlib
 import sys
 import weakref
 from collections.abc import Callable
@@ -74,8 +73,6 @@ class Circuits:
             owner.apply = owner.apply_general_gate = self._watched(owner.apply_general_gate)
         if self.plan.stream:
             shift_samplers(tc, self.plan.stream)
-        if self.plan.noise:
-            _move_regularizer(tc)
         if self.plan.double:
             set_dtype = tc.cons.set_dtype
             set_dtype("complex128")
@@ -176,12 +173,11 @@ class Circuits:
         return tensor * scale + shift
 
 
-def _move_regularizer(tc: Any) -> None:
+def move_regularizer(operations: Any) -> None:
     """TensorCircuit's derivatives of an SVD and of `eigh` take x / (x * x + 1e-15) for 1 / x.
 
     That is an error of the original's, like rounding, so the perturbed run must show how far it moves each number.
     """
-    operations = importlib.import_module(f"{tc.__name__}.backends.jax_ops")
     operations._safe_reciprocal.__defaults__ = (REGULARIZER_FACTOR * operations._safe_reciprocal.__defaults__[0],)
 
 
