@@ -76,6 +76,18 @@ def energy_of(make: Any, x: Any) -> Any:
     return _ising(brick_wall(make, x), 12)
 
 
+def truncated(make: Any, x: Any, n: int = 12) -> Any:
+    return _ising(brick_wall(lambda n: make(n, split={"max_singular_values": 3}), x), n)
+
+
+def wide(make: Any, x: Any, n: int = 40) -> Any:
+    """The overlap of two circuits, each with a gate on many qubits."""
+    circuits = [brick_wall(make, k * x[:, [q % 20 for q in range(n)]], n) for k in (1.0, 1.1)]
+    for c in circuits:
+        c.cmz(*range(0, n, 3))
+    return abs((circuits[0].quvector().adjoint() @ circuits[1].quvector()).eval())
+
+
 # By case: the function, JAX's transform of it, TensorCircuit's class, and the runtime's.
 CASES: dict[str, tuple[Callable[[Any, Any], Any], str, str, str]] = {
     "Density matrix, 8 qubits, gradient": (noisy, "grad", "DMCircuit", "CompiledDMCircuit"),
@@ -84,6 +96,8 @@ CASES: dict[str, tuple[Callable[[Any, Any], Any], str, str, str]] = {
     "10 particles on 20 sites, gradient": (hopping(10), "grad", "U1Circuit", "CompiledCircuit"),
     "Jacobian of a state, 12 qubits": (state_of, "jacfwd", "Circuit", "CompiledCircuit"),
     "MPS, 12 qubits, gradient": (energy_of, "grad", "MPSCircuit", "CompiledMPSCircuit"),
+    "MPS that truncates, 12 qubits, gradient": (truncated, "grad", "MPSCircuit", "CompiledMPSCircuit"),
+    "Overlap of shallow circuits, 40 qubits, gradient": (wide, "grad", "Circuit", "CompiledCircuit"),
 }
 
 

@@ -85,6 +85,12 @@ def matmul(left: Array, right: Array) -> Array:
     return left @ right
 
 
+def einsum(subscripts: str, left: Array, right: Array) -> Array:
+    if library(left) is np and library(right) is np:
+        return np.einsum(subscripts, left, right, optimize=True)
+    return jnp.einsum(subscripts, left, right, precision="highest")
+
+
 def signs(bits: int, masks: Array, dtype: Any) -> Array:
     """Return, for each index of so many bits and each mask, -1 if an odd number of masked bits are set, else 1."""
     xp = library(masks)

@@ -162,19 +162,23 @@ def test_the_profile_of_an_optimized_script_says_why_a_circuit_was_handed_back(t
     assert "handed back to TensorCircuit, since" in Study(tmp_path, compiler.RULE, source, NUMPY).reasons("run")
 
 
-def test_a_wide_circuit_is_declined(tmp_path):
-    source = """
+@pytest.mark.parametrize("layers", [2, 9])
+def test_a_wide_circuit_is_declined_if_it_is_deep(tmp_path, layers):
+    source = f"""
     def wide():
         c = tc.Circuit(40)
-        c.h(0)
+        for _ in range({layers}):
+            for q in range(3):
+                c.rxx(q, q + 1, theta=0.3)
+                c.rzz(q, q + 1, theta=0.2)
         print(c.amplitude("0" * 40))
 
 
     wide()
     """
     study = Study(tmp_path, compiler.RULE, source, NUMPY)
-    assert not study.proposals("wide")
-    assert "at most 26 qubits" in study.reasons("wide")
+    assert bool(study.proposals("wide")) == (layers == 2)
+    assert ("too deep for an exact MPS" in study.reasons("wide")) == (layers == 9)
 
 
 def test_a_circuit_of_a_few_gates_is_not_blamed_for_the_work_beside_it(tmp_path):

@@ -30,7 +30,8 @@ def double_precision():
 
 def circuit(make, seed, angle=1.0, ones=(2, 4), **options):
     random, c = np.random.default_rng(seed), make(QUBITS, **options)
-    c.x(ones)
+    for qubit in ones:
+        c.x(qubit)
     for at in range(25):
         GATES[at % len(GATES)](c, *map(int, random.permutation(7)[:2]), angle * random.normal())
     return c
@@ -46,6 +47,24 @@ def test_states_and_expectations_agree(seed):
     ours, theirs = circuit(CompiledCircuit, seed), circuit(tc.Circuit, seed)
     np.testing.assert_allclose([*measured(ours), *ours.state()], [*measured(theirs), *theirs.state()], atol=1e-12)
     assert len(ours._sector().basis) == 105
+
+
+@pytest.mark.parametrize(("others", "is_sector"), [([6 << 9, 5 << 11], True), ([7 << 9], False)])
+def test_given_inputs_run_in_a_sector_only_if_they_lie_in_one(others, is_sector):
+    inputs = np.zeros(2**QUBITS, complex)
+    inputs[3 << 12], inputs[others] = 0.6, 0.8j
+    ours, theirs = (circuit(make, 0, ones=[], inputs=inputs) for make in (CompiledCircuit, tc.Circuit))
+    np.testing.assert_allclose([*measured(ours), *ours.state()], [*measured(theirs), *theirs.state()], atol=1e-12)
+    assert bool(ours._sector()) == is_sector
+
+
+def test_traced_inputs_keep_their_derivative_outside_the_sector():
+    def leak(weight):
+        inputs = jax.numpy.zeros(2**QUBITS).at[3 << 12].set(1).at[0].set(weight)
+        return circuit(CompiledCircuit, 0, ones=[], inputs=inputs).state()[0].real
+
+    tc.set_backend("jax")
+    assert float(jax.grad(leak)(0.0)) == pytest.approx(float(leak(1.0))) != 0
 
 
 def test_the_gradient_of_an_energy_agrees():

@@ -7,14 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 WIDEST_MATRIX = 4  # as in the runtime's tape
+MOST_QUBITS = 26  # of the runtime's full state
+MOST_GATES_ACROSS = 8  # each at least doubles the bond of an exact MPS
 _CONTROLLED = ("multicontrol", "cmz", "rzm")
 _FULL_RANK = ("swap", "iswap", "su4")
 
 
-def why_uncovered(circuit: Any, qubits: Sequence[Any], options: dict[str, Any]) -> str | None:
+def why_uncovered(circuit: Any, qubits: Sequence[Any], options: dict[str, Any], across: int) -> str | None:
+    """`across` is the most gates so far that span one cut of the chain of qubits."""
     name = getattr((options.get("ir_dict") or {}).get("gatef"), "n", None) or options.get("name")
     if circuit.mps_inputs is not None or circuit._d != 2:
         return "they have qudits, or start from an MPS"
+    if circuit._nqubits > MOST_QUBITS and across > MOST_GATES_ACROSS:
+        return f"they have more than {MOST_QUBITS} qubits, and are too deep for an exact MPS"
     if name in _CONTROLLED:
         return None
     if options.get("mpo") or options.get("diagonal") or len(qubits) > WIDEST_MATRIX:

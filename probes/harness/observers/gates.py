@@ -3,6 +3,7 @@
 import functools
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ from ..determinism.sampler_seeds import shift_samplers
 from ..protocol import CircuitFacts, TrialPlan
 from ..values import shape_of
 from . import tensorflow_torch
-from .coverage import why_uncovered
+from .coverage import MOST_QUBITS, why_uncovered
 
 # Gates of one family commute. The matrix of an exponential is not looked at, and is mostly ZZ.
 _FAMILIES = dict.fromkeys("z s t sd td rz phase cz oz rzz crz orz cphase cmz exp exp1".split(), "z")
@@ -54,6 +55,9 @@ class _History:
     digest: int = 0
     # By qubit, as bits: the qubits that it depends on, and those before its last run of one family; that family.
     cones: dict[int, tuple[int, int, str | None]] = field(default_factory=dict)
+    across: Counter[int] = field(default_factory=Counter)  # by cut, the gates that span it
+    most_across: int = 0
+    partners: dict[int, list[int]] = field(default_factory=dict)  # by qubit, those of its last gate on several
 
 
 class Circuits:
@@ -89,7 +93,7 @@ class Circuits:
         def watched(circuit: Any, gate: Any, *qubits: Any, **options: Any) -> Any:
             self._note(circuit, options.get("name"), qubits)
             if type(circuit) in (self.tc.Circuit, self.tc.DMCircuit):
-                self._note_coverage(circuit, why_uncovered(circuit, qubits, options))
+                self._note_coverage(circuit, why_uncovered(circuit, qubits, options, self.latest.most_across))
             if self.plan.noise and isinstance(gate, self.tc.gates.Gate):
                 gate = self.tc.gates.Gate(self._perturbed(gate.tensor, options), name=gate.name)
             return apply(circuit, gate, *qubits, **options)
@@ -137,6 +141,8 @@ class Circuits:
         history = self.histories.get(circuit) or self.histories.setdefault(circuit, _History([0] * width))
         self._note_repetition(history)
         self._note_cone(history, _FAMILIES.get(name or ""), indices)
+        if len(indices) > 1 and width > MOST_QUBITS:
+            self._note_span(history, sorted(indices))
         depths = history.depths
         if indices and len(depths) == width:
             depth = 1 + max(depths[index] for index in indices)
@@ -150,6 +156,14 @@ class Circuits:
         if (history.gates, history.digest) == (self.earlier.gates, self.earlier.digest):
             self.facts.repeated_gates += history.gates
         history.gates, history.digest = history.gates + 1, hash((history.digest, self.log[-1]))
+
+    def _note_span(self, history: _History, indices: list[int]) -> None:
+        """Gates that follow each other on the same qubits count as one."""
+        if any(history.partners.get(index) != indices for index in indices):
+            cuts = range(indices[0], indices[-1])
+            history.across.update(cuts)
+            history.most_across = max([history.most_across, *(history.across[cut] for cut in cuts)])
+            history.partners |= dict.fromkeys(indices, indices)
 
     def _note_cone(self, history: _History, family: str | None, indices: list[int]) -> None:
         cones, reached = {}, 0

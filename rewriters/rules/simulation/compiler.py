@@ -2,7 +2,8 @@
 
 TensorCircuit hands XLA a few operations for every gate, so compiling takes longer with each layer, and each gate
 reads the whole state. `CompiledCircuit` records the gates, whatever code produced them. On a CPU they run in C++;
-elsewhere as one short loop of JAX, which the `throughput` variant writes out. See docs/engines.md.
+elsewhere as one short loop of JAX, which the `throughput` variant writes out. A wide shallow circuit runs as an exact
+MPS, and an MPS that truncates as one loop over its gates. See docs/engines.md.
 
 It assumes nothing of the profile. Each circuit checks its width, its gates and its operators as it is built, and
 becomes a plain one if no engine covers them. A `@gathered` function has no side effects by its source, and
@@ -19,7 +20,7 @@ from ...analysis.program import Program
 from ...declined import Declined
 from ...editing import replace_circuit_class
 from ...editing.patch import Patch
-from ...editing.replace_circuit_class import COMPILED_FRACTIONS, MOST_QUBITS, compiled_circuits, stock_circuits
+from ...editing.replace_circuit_class import COMPILED_FRACTIONS, compiled_circuits, stock_circuits
 from ...profile_view import EstimatedSaving, Evidence
 from ...rule import Proposal, Rule
 
@@ -51,10 +52,6 @@ def _for_compile_time(first: ast.Call, evidence: Evidence) -> Iterator[Proposal]
     # The compiled circuit hands a single qubit over.
     if not replace_circuit_class.can_record(evidence) or circuits.qubits == 1:
         return
-    widths = filter(None, map(replace_circuit_class.width_of, evidence.record.calls))
-    has_mps = any("MPS" in evidence.program.qualified(call.func) for call in _plain(evidence.program))
-    if min(widths, default=circuits.qubits) > MOST_QUBITS and not has_mps:
-        raise Declined(f"the compiler keeps the full state, and so takes at most {MOST_QUBITS} qubits")
     if (covered := replace_circuit_class.covered_fraction(evidence)) >= LEAST_COVERED:
         comment = "# The gates are recorded, and run by a faster engine."
         patch = replace_circuit_class.switched(evidence, "CompiledCircuit", comment)
@@ -101,7 +98,7 @@ def ablations(candidate: Candidate) -> dict[str, Candidate]:
 RULE = Rule(
     name="compiler",
     summary="Run the list of gates in a faster engine, however the script produces it.",
-    tradeoff="It keeps the full state, and the script needs the folder tc_runtime, which imports JAX.",
+    tradeoff="It mostly keeps the full state, and the script needs the folder tc_runtime, which imports JAX.",
     find=find,
     rewrite=rewrite,
     variants=("compile time", "throughput"),

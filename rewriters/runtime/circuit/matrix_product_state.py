@@ -1,25 +1,35 @@
 """The drop-in for `tc.MPSCircuit`.
 
-As long as no bond can be truncated, the MPS is the exact state, and is computed as that of a plain circuit: as a state
-vector, or by light cones if it is wide. A gate that might truncate hands the circuit back to TensorCircuit.
+As long as no bond can be truncated, the MPS is the exact state, and is computed as that of a plain circuit. From the
+first gate that might truncate, the truncating engine runs all gates.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorcircuit as tc
 
-from ..arrays import Array
-from . import gate_forms, observables
-from .recorder import Recorder, add_methods
+from ..arrays import Array, is_traced
+from ..engines.mps import pauli_expectations, truncating
+from ..engines.mps.truncating import Action, Layout
+from . import gate_forms, gather_pass, observables, observer
+from .recorder import Recorder, add_methods, as_tensor
+from .tape import Tape
 from .wrappers.light_cone import ConeCircuit
 
 # An MPS is small at any width, so no state vector of more qubits takes its place.
 MOST_QUBITS = 20
 
 _Stock = tc.MPSCircuit
-_EXACT_OPTIONS = {"reuse", "nmc", "status"}  # of `expectation`; these change nothing without noise
+_EXACT_OPTIONS = {"reuse", "nmc", "status", "normalize"}  # of `expectation`; the first three matter only with noise
+
+
+class _Reached(NamedTuple):
+    trace: Any
+    stretches: int
+    layout: Layout
+    tensors: Array
 
 
 class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
@@ -33,29 +43,44 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         if isinstance(self, Recorder):
             self.circuit_param, self.split = {"nqubits": nqubits, "split": self.split}, self.split or {}
             self._ranks = [1] * (nqubits + 1)  # bounds on the Schmidt ranks; cut k lies before qubit k
+            self._is_exact = self._has_limits = True
+            # Each reading of a truncated state ends a stretch of gates, so that equal stretches share a program.
+            self._actions: list[Action] = []
+            self._stretches: list[tuple[Tape, tuple[Action, ...]]] = []
+            self._reached: _Reached | None = None
 
     def set_split_rules(self, split: dict[str, Any]) -> None:
         self.split = split
         self._calls.append(("set_split_rules", (split,), {}))  # type: ignore[arg-type]
 
     def _survives_split(self, first: int, split: Any) -> bool:
-        ops, ranks, count = self._tape.ops[first:], self._ranks, self._tape.qubits
+        ops = self._tape.ops[first:]
         qubits = sorted({qubit for op in ops for qubit in op.qubits})
         if any(op.controls for op in ops) or len(qubits) > 2:
             return False
-        if len(qubits) < 2:
-            return True
-        if not isinstance(split, dict) or split.keys() - {"max_singular_values", "max_truncation_err", "relative"}:
-            return False
+        limit: int | None = 0
+        if len(qubits) == 2:
+            if not isinstance(split, dict) or split.keys() - {"max_singular_values", "max_truncation_err", "relative"}:
+                return False
+            limit = split.get("max_singular_values")
+            if split.get("max_truncation_err") is not None or not isinstance(limit, int | np.integer | None):
+                return False
+            self._has_limits &= bool(limit and 2 * self._nqubits * limit**2 <= truncating.MOST_ENTRIES)
+            self._is_exact &= self._needed_bond(first, qubits) <= (math.inf if limit is None else limit)
+        self._actions.append(Action(tuple(qubits), tuple(ops), int(limit or 0)))
+        return self._is_exact or (self._has_limits and self._passes.mps and tc.backend.name == "jax")
+
+    def _needed_bond(self, first: int, qubits: list[int]) -> int:
+        ops, ranks, count = self._tape.ops[first:], self._ranks, self._tape.qubits
         growth = math.prod(gate_forms.schmidt_rank(op.form) if op.form else 4 for op in ops if op.qubits[1:])
         cuts, before = range(qubits[0] + 1, qubits[1] + 1), ranks[qubits[0] : qubits[1] + 2]
         for cut in cuts:
             ranks[cut] = min(ranks[cut] * min(growth, 4), 1 << min(cut, count - cut))
         if len(cuts) == 1:
-            needed = ranks[cuts[0]] = min(ranks[cuts[0]], 2 * before[0], 2 * before[-1])
-        else:  # TensorCircuit swaps one qubit to the other and back, which can double the rank of a cut on the way
-            needed = min(2 * max(ranks[qubits[0] : qubits[1] + 2]), 1 << count // 2)
-        return split.get("max_truncation_err") is None and needed <= (split.get("max_singular_values") or math.inf)
+            ranks[cuts[0]] = min(ranks[cuts[0]], 2 * before[0], 2 * before[-1])
+            return ranks[cuts[0]]
+        # TensorCircuit swaps one qubit to the other and back, which can double the rank of a cut on the way.
+        return min(2 * max(ranks[qubits[0] : qubits[1] + 2]), 1 << count // 2)
 
     def _exact(self) -> Any:
         """Return a plain compiled circuit with the same gates."""
@@ -67,40 +92,91 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
 
         return self._remembered("circuit", circuit)
 
+    def _truncated(self) -> _Reached:
+        """Run the stretches that this trace has not seen."""
+        if self._tape.ops:
+            self._stretches.append((self._tape, tuple(self._actions)))
+            self._tape, self._actions = Tape(self._tape.qubits), []
+        trace, reached = gather_pass.current_trace(), self._reached
+        if reached is None or (reached.trace != trace and is_traced(reached.tensors)):
+            reached = _Reached(trace, 0, *truncating.start(self._tape.qubits, tc.dtypestr))
+        _, done, layout, tensors = reached
+        for tape, actions in self._stretches[done:]:
+            layout, run = truncating.program_of(layout, actions, tape.entries.size, tuple(tape.exponents), tc.dtypestr)
+            tensors = observer.current.computed(run(tensors, *self._numbers_of(tape)), truncating.NAME)
+        self._reached = _Reached(trace, len(self._stretches), layout, tensors)
+        return self._reached
+
     def _may_measure(self, qubits: list[int], options: dict[str, Any]) -> bool:
         if not qubits or any(x is not None for name, x in options.items() if name not in _EXACT_OPTIONS):
             return False
-        has_cone = self._tape.unitary and self._exact()._cones().width(tuple((q, 0) for q in qubits)) <= MOST_QUBITS
-        if self._nqubits > MOST_QUBITS and not has_cone:
-            return False
-        # Measuring moves the centre of an MPS, and with it the way on which later gates are swapped and truncated.
-        ends = tuple((tc.gates.Gate(np.eye(2, dtype=tc.dtypestr)), [x]) for x in {min(qubits), max(qubits)})
-        self._calls.append(("expectation", ends, {}))  # type: ignore[arg-type]
+        if self._is_exact and self._nqubits > MOST_QUBITS and not self._exact()._sites():
+            cones = self._tape.unitary and self._exact()._cones()
+            if not (cones and cones.width(tuple((qubit, 0) for qubit in qubits)) <= MOST_QUBITS):
+                return False
         return True
 
+    def _measured(self, qubits: list[int], value: Array | None, options: dict[str, Any]) -> Array | None:
+        """Measuring moves the centre of an MPS, and with it the way on which later gates are swapped and truncated."""
+        if value is None:
+            return None
+        ends = tuple((tc.gates.Gate(np.eye(2, dtype=tc.dtypestr)), [x]) for x in {min(qubits), max(qubits)})
+        self._calls.append(("expectation", ends, {}))  # type: ignore[arg-type]
+        self._actions.append(Action((min(qubits), max(qubits))))
+        is_normalized = not options.get("normalize") or (self._is_exact and self._tape.unitary)
+        return value if is_normalized else value / self._of_string({})
+
+    def _of_string(self, letters: dict[int, str]) -> Array | None:
+        if self._is_exact:
+            return self._exact()._of_letters(letters, {})
+
+        def with_environments() -> Array:
+            tensors = self._truncated().tensors
+            return pauli_expectations.with_environments(tensors if is_traced(tensors) else np.asarray(tensors))
+
+        state, string = self._remembered("environments", with_environments), tuple(sorted(letters.items()))
+        return as_tensor(gather_pass.measure(pauli_expectations.expectations, state, string, tc.dtypestr))
+
     def _of_letters(self, letters: dict[int, str], options: dict[str, Any]) -> Array | None:
-        return self._exact()._of_letters(letters, {}) if self._may_measure(list(letters), options) else None
+        qubits = list(letters)
+        return self._measured(qubits, self._of_string(letters), options) if self._may_measure(qubits, options) else None
 
     def _of_pauli_terms(self, ops: observables.Factors, options: dict[str, Any]) -> Array | None:
-        if not self._may_measure([qubit for _, qubits in ops for qubit in qubits], options):
+        qubits = [qubit for _, own in ops for qubit in own]
+        if not self._may_measure(qubits, options):
             return None
-        value = self._exact()._of_pauli_terms(ops, {})
-        return self._exact()._of_operators(ops, {}) if value is None else value
+        terms: list[tuple[complex, Array]] = [(k, self._of_string(x)) for k, x in observables.pauli_terms(ops)]
+        if terms:
+            value = None if any(x is None for _, x in terms) else sum(weight * x for weight, x in terms)
+        else:
+            value = self._exact()._of_operators(ops, {}) if self._is_exact else None
+        return self._measured(qubits, value, options)
 
     def _of_operators(self, ops: observables.Factors, options: dict[str, Any]) -> Array | None:
         return None
 
     def _at_final_state(self) -> Any:
-        if self._nqubits <= MOST_QUBITS:
+        if self._is_exact and self._nqubits <= MOST_QUBITS:
             return self._exact()
-        self._hand_over(f"the state of an MPS of more than {MOST_QUBITS} qubits is read")
-        return self
+        if self._is_exact and (sites := self._exact()._sites()):
+            tensors, centre = sites.tensors(self._exact()._in_sites(sites)), 0
+        elif not self._is_exact:
+            _, _, (bonds, centre), padded = self._truncated()
+            tensors = [x[: bonds[at], :, : bonds[at + 1]] for at, x in enumerate(padded)]
+        else:
+            self._hand_over(f"the state of a deep MPS of more than {MOST_QUBITS} qubits is read")
+            return self
+        # The readers contract all tensors, and so need no canonical form.
+        return _Stock(self._nqubits, tensors=list(map(as_tensor, tensors)), center_position=centre)
 
     def proj_with_mps(self, other: Any, conj: bool = True) -> Array:
-        if not isinstance(other, CompiledMPSCircuit) or not self._nqubits == other._nqubits <= MOST_QUBITS:
+        ours, theirs = (x._at_final_state() if isinstance(x, Recorder) else x for x in (self, other))
+        if isinstance(ours, _Stock) and isinstance(theirs, _Stock):
+            return _Stock.proj_with_mps(ours, theirs, conj)
+        if not isinstance(theirs, ConeCircuit | _Stock) or ours._nqubits != theirs._nqubits:
             return _Stock.proj_with_mps(self, other, conj)
-        bra = other.wavefunction()
-        return ((bra.conj() if conj else bra) * self.wavefunction()).sum()
+        bra = theirs.wavefunction()
+        return ((bra.conj() if conj else bra) * ours.wavefunction()).sum()
 
 
 add_methods(CompiledMPSCircuit, (), ("wavefunction", "state", "amplitude", "get_quvector"))

@@ -1,14 +1,16 @@
 """The drop-in for `tc.Circuit`."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorcircuit as tc
 
-from ..arrays import Array, library
+from ..arrays import Array, is_traced, library, untraced
 from ..engines import sector
 from ..engines.choice import Engine, engine_for
+from ..engines.mps import exact, pauli_expectations
 from ..engines.native import engine as native
 from . import gather_pass, noise, observables, observer
 from .recorder import Recorder, add_methods, as_tensor, flat_start, frozen, replay
@@ -16,16 +18,20 @@ from .tape import CHANNELS, GATES, Evolution, Structure, Tape
 
 # The state is dense, which TensorCircuit's need not be.
 MOST_QUBITS = 26
+# An MPS takes the place of a state that fits only if that has this many amplitudes for each cubed bond.
+MPS_ADVANTAGE = 256
+FEWEST_QUBITS_FOR_MPS = 20
 # These depend on the final state alone.
-READERS = ("measure", "measure_jit", "perfect_sampling", "sample", "quvector", "get_quvector")
+READERS = ("measure", "measure_jit", "perfect_sampling", "sample")
 
 _Stock = tc.Circuit
+_TOO_WIDE = f"it has more than {MOST_QUBITS} qubits, and no small MPS gives what is read"
 _SHAPES = {"default": (-1,), "ket": (-1, 1), "bra": (1, -1)}
 
 
 class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
     _stock = _Stock
-    _most_qubits: float = MOST_QUBITS
+    _most_qubits = math.inf
     _collapsed: Array | None = None  # the state after the last jump whose pick was returned; the tape starts there
 
     def __init__(self, nqubits: int, *args: Any, without: str = "", **options: Any) -> None:
@@ -94,17 +100,45 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
 
     def _sector(self) -> sector.Sector | None:
         tape = self._tape
-        if not (self._passes.sector and self.inputs is None and tape.has_only_gates):
+        if not (self._passes.sector and tape.has_only_gates and sector.FEWEST_QUBITS <= tape.qubits <= MOST_QUBITS):
             return None
-        if not sector.FEWEST_QUBITS <= tape.qubits <= MOST_QUBITS:
-            return None
-        return self._remembered("sector", lambda: sector.sector_of(tape.qubits, tuple(tape.ops), tuple(tape.exponents)))
+
+        def found() -> sector.Sector | None:
+            # A traced start may be zero outside a sector, and still have a derivative there.
+            if is_traced(start := untraced(self.inputs)):
+                return None
+            return sector.sector_for(tape, None if start is None else np.asarray(start).ravel())
+
+        return self._remembered("sector", found)
 
     def _in_sector(self, own: sector.Sector) -> Array:
         def amplitudes() -> Array:
-            return observer.current.computed(own.amplitudes(self._numbers()[0], tc.dtypestr), sector.NAME)
+            start = None if self.inputs is None else flat_start(untraced(self.inputs))
+            return observer.current.computed(own.amplitudes(self._numbers()[0], tc.dtypestr, start), sector.NAME)
 
         return self._remembered("amplitudes", amplitudes)
+
+    def _sites(self) -> exact.Sites | None:
+        """Return the plan of an exact MPS, if that is far cheaper than the full state."""
+        tape = self._tape
+        if tape.qubits < FEWEST_QUBITS_FOR_MPS or not self._passes.mps or "state" in self._cached:
+            return None
+        if self.inputs is not None or self._collapsed is not None or tape.channels:
+            return None
+
+        def found() -> exact.Sites | None:
+            bond = (
+                exact.LARGEST_BOND if tape.qubits > MOST_QUBITS else round((2**tape.qubits / MPS_ADVANTAGE) ** (1 / 3))
+            )
+            structure = Structure(tape.qubits, tuple(tape.ops), tuple(tape.exponents), tape.unitary)
+            return exact.sites_of(structure, (tape.angles.size, tape.entries.size), tc.dtypestr, bond)
+
+        return self._remembered("sites", found)
+
+    def _in_sites(self, sites: exact.Sites) -> Array:
+        return self._remembered(
+            "tensors", lambda: observer.current.computed(sites.padded(*self._numbers()), exact.NAME)
+        )
 
     def _evolve(self) -> Array:
         if own := self._sector():
@@ -118,7 +152,19 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         return self._engine().expectations(self._state(), strings)
 
     def _at_final_state(self) -> Any:
-        return self._remembered("circuit", lambda: _Stock(self._nqubits, inputs=self.wavefunction()))
+        if self._nqubits <= MOST_QUBITS:
+            return self._remembered("circuit", lambda: _Stock(self._nqubits, inputs=self.wavefunction()))
+        if self._sites():
+            return self._remembered("circuit", lambda: _Stock(self._nqubits, mps_inputs=self.get_quvector()))
+        self._hand_over(_TOO_WIDE)
+        return self
+
+    def get_quvector(self) -> Any:
+        if isinstance(self, Recorder) and (sites := self._sites()):
+            return exact.as_quvector(sites.tensors(self._in_sites(sites)))
+        return _Stock.get_quvector(self._at_final_state() if isinstance(self, Recorder) else self)
+
+    quvector = get_quvector
 
     def wavefunction(self, form: str = "default") -> Array:
         return as_tensor(frozen(self._state()).reshape(_SHAPES[form]))
@@ -129,7 +175,7 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         return as_tensor(self._state().real ** 2 + self._state().imag ** 2)
 
     def amplitude(self, l: Any) -> Array:  # noqa: E741  (TensorCircuit's name for it)
-        if isinstance(l, str) and len(l) == self._nqubits and set(l) <= {"0", "1"}:
+        if isinstance(l, str) and len(l) == self._nqubits <= MOST_QUBITS and set(l) <= {"0", "1"}:
             return as_tensor(self._state()[int(l, 2)])
         return self._at_final_state().amplitude(l)
 
@@ -144,11 +190,21 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         string = observables.string_of(letters, self._tape.qubits)
         if own := self._sector():
             return as_tensor(gather_pass.measure(own.expectations, self._in_sector(own), string, tc.dtypestr))
+        if sites := self._sites():
+            state = self._remembered(
+                "environments", lambda: pauli_expectations.with_environments(self._in_sites(sites))
+            )
+            pairs = tuple(sorted(letters.items()))
+            return as_tensor(gather_pass.measure(pauli_expectations.expectations, state, pairs, tc.dtypestr))
+        if self._nqubits > MOST_QUBITS:
+            return None
         return as_tensor(gather_pass.measure(self._engine().expectations, self._state(), string, tc.dtypestr))
 
     def _of_operators(self, ops: observables.Factors, options: dict[str, Any]) -> Array | None:
         if not self._measures_state(options):
             return None
+        if self._nqubits > MOST_QUBITS:
+            return self._at_final_state().expectation(*ops, reuse=False) if self._sites() else None
         matrices = observables.known_matrices(ops)
         if matrices is not None and library(self._state()) is np:
             return as_tensor(observables.of_matrices(self._state(), matrices))
@@ -186,4 +242,17 @@ def _calls_of(circuit: Any) -> list[tuple[str, tuple[int, ...], dict[str, Any]]]
     return calls
 
 
+def _unless_wide(name: str) -> Callable[..., Any]:
+    on_full_state = getattr(CompiledCircuit, name)
+
+    def method(self: Any, *args: Any, **options: Any) -> Any:
+        if isinstance(self, Recorder) and self._nqubits > MOST_QUBITS:
+            self._hand_over(_TOO_WIDE)
+        return (on_full_state if isinstance(self, Recorder) else getattr(type(self), name))(self, *args, **options)
+
+    return method
+
+
 add_methods(CompiledCircuit, CHANNELS, READERS)
+for _name in ("state", "wavefunction", "probability", "apply_general_kraus", *CHANNELS):
+    setattr(CompiledCircuit, _name, _unless_wide(_name))

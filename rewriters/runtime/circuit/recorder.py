@@ -146,8 +146,11 @@ class Recorder:
         return self._cached[name][1]
 
     def _numbers(self) -> tuple[Array, Array]:
-        """Return the tape's angles and its matrix entries, each as one array."""
-        tape, gather = self._tape, self._passes.gather
+        return self._numbers_of(self._tape)
+
+    def _numbers_of(self, tape: Tape) -> tuple[Array, Array]:
+        """Return a tape's angles and its matrix entries, each as one array."""
+        gather = self._passes.gather
         angles = gather_pass.pack(tape.angles.items, tc.dtypestr if tape.angles.is_complex else tc.rdtypestr, gather)
         return angles, gather_pass.pack(tape.entries.items, tc.dtypestr, gather)
 

@@ -13,7 +13,7 @@ import tensorcircuit as tc
 from ..arrays import Array, is_traced
 from ..engines.sector import Sector
 from ..engines.xla import engine as xla
-from .pure_state import CompiledCircuit
+from .pure_state import MOST_QUBITS, CompiledCircuit
 from .recorder import as_tensor
 
 Product = Callable[[Array, Array, Array], Array]
@@ -69,6 +69,7 @@ def adjoint_expectation(c: Any, hamiltonian: Any) -> Array:
     is_coordinate_form = type(hamiltonian).__name__ == "BCOO" and hamiltonian.n_sparse == 2
     if not (
         isinstance(c, CompiledCircuit)
+        and c._nqubits <= MOST_QUBITS
         and is_coordinate_form
         and hamiltonian.shape == (2**c._nqubits,) * 2
         and hamiltonian.indices.dtype in (np.int32, np.int64)

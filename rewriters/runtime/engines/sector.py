@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Array, library, take
 from ..circuit.gate_forms import FIXED, Form, is_close, on_pair
 from ..circuit.observables import String
-from ..circuit.tape import Op
+from ..circuit.tape import Op, Tape
 from ..library_versions import parity
 from .xla.reroll import repeat
 
@@ -83,7 +83,7 @@ class Sector:
         places = np.minimum(np.searchsorted(self.basis, states), len(self.basis) - 1).astype("int32")
         return places, self.basis[places] == states
 
-    def amplitudes(self, angles: Array, dtype: str) -> Array:
+    def amplitudes(self, angles: Array, dtype: str, start: Array | None) -> Array:
         xp, real = library(angles), np.finfo(dtype).dtype
         phases = xp.exp(1j * take(angles, self._slots)[:, None] * self._rates.astype(real))
         entries = (phases[:, :, None, None] * self._matrices.astype(dtype)).sum(axis=1)
@@ -95,7 +95,8 @@ class Sector:
             own, other = (sum((row == k) * entry for k, entry in enumerate(part)) for part in gate[0])
             return own * state + other * take(state, partners[gate[1]]), None
 
-        return repeat(apply, xp.asarray(self._start, dtype), (entries, xp.asarray(self._pairs)))[0]
+        first = self._start if start is None else start[self.basis]
+        return repeat(apply, xp.asarray(first, dtype), (entries, xp.asarray(self._pairs)))[0]
 
     def full_state(self, amplitudes: Array) -> Array:
         state = library(amplitudes).zeros(self.size, amplitudes.dtype)
@@ -113,12 +114,24 @@ class Sector:
 
 
 @functools.lru_cache(maxsize=16)
-def sector_of(qubits: int, ops: tuple[Op, ...], exponents: tuple[Any, ...]) -> Sector | None:
-    """Return the sector of a circuit that starts from all qubits 0 with X gates, if it has one and that is small."""
-    flips = list(itertools.takewhile(lambda op: op.form is FIXED["x"] and not op.controls, ops))
-    start = functools.reduce(lambda bits, op: bits ^ 1 << (qubits - 1 - op.qubits[0]), flips, 0)
-    size, rest = math.comb(qubits, start.bit_count()), ops[len(flips) :]
-    if not rest or size * LEAST_SAVING > 1 << qubits or size * len(rest) > MOST_TABLE_ENTRIES:
+def _sector_of(qubits: int, start: int, ops: tuple[Op, ...], exponents: tuple[Any, ...]) -> Sector | None:
+    size = math.comb(qubits, start.bit_count())
+    if not ops or size * LEAST_SAVING > 1 << qubits or size * len(ops) > MOST_TABLE_ENTRIES:
         return None
-    gates = [_gate_of(op, exponents) for op in rest]
-    return None if any(terms is None for terms, _ in gates) else Sector(qubits, start, rest, gates)
+    gates = [_gate_of(op, exponents) for op in ops]
+    return None if any(terms is None for terms, _ in gates) else Sector(qubits, start, ops, gates)
+
+
+def sector_for(tape: Tape, inputs: Array | None) -> Sector | None:
+    """Return a circuit's sector, if it has one and that is small. Without inputs, its first X gates set the start."""
+    if inputs is None:
+        flips = list(itertools.takewhile(lambda op: op.form is FIXED["x"] and not op.controls, tape.ops))
+        start = functools.reduce(lambda bits, op: bits ^ 1 << (tape.qubits - 1 - op.qubits[0]), flips, 0)
+        return _sector_of(tape.qubits, start, tuple(tape.ops[len(flips) :]), tuple(tape.exponents))
+    # The gates are looked at first, since that is quicker than a pass over the state.
+    if any(_gate_of(op, tape.exponents)[0] is None for op in tape.ops):
+        return None
+    if not 0 < np.count_nonzero(inputs) * LEAST_SAVING <= inputs.size:
+        return None
+    ones, *others = {index.bit_count() for index in np.flatnonzero(inputs).tolist()}
+    return None if others else _sector_of(tape.qubits, (1 << ones) - 1, tuple(tape.ops), tuple(tape.exponents))

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -13,16 +13,14 @@ from ...arrays import Array, take
 from .. import gather_pass
 from ..observables import String, string_of
 from ..options import Passes
-from ..pure_state import MOST_QUBITS, READERS, CompiledCircuit
+from ..pure_state import MOST_QUBITS, MPS_ADVANTAGE, CompiledCircuit
 from ..recorder import as_tensor
 from ..subtape import Excerpt, circuit_of, excerpt_of
-from ..tape import CHANNELS, WIDEST, Op, Structure
+from ..tape import WIDEST, Op, Structure
 from .light_cone_gates import AXIS, axes_of, cone_of
 
 # Up to so many amplitudes, equal cones run side by side; beyond, one after another.
 MOST_BATCHED = 1 << 20
-
-_TOO_WIDE = f"the state of more than {MOST_QUBITS} qubits is read"
 
 Factors = tuple[tuple[int, int], ...]  # qubits and their axes
 _LETTERS = {axis: letter for letter, axis in AXIS.items()}
@@ -90,8 +88,6 @@ def _expectations(cones: _Cones, entries: Array, passes: Passes, angles: Array, 
 class ConeCircuit(CompiledCircuit):
     """Uses all its qubits if it has `inputs`, if a gate may not be unitary, or if a cone is wide."""
 
-    _most_qubits = np.inf
-
     def _cones(self) -> _Cones:
         return self._remembered("cones", lambda: _cones_of(tuple(self._tape.ops), tuple(self._tape.exponents)))
 
@@ -105,18 +101,11 @@ class ConeCircuit(CompiledCircuit):
             return False
         if "state" in self._cached or (width := self._cones().width(factors)) > MOST_QUBITS:
             return False
+        if (sites := self._sites()) and sites.bond**3 * MPS_ADVANTAGE <= 1 << width:
+            return False
         spent = self._remembered("spent", lambda: [0])
         spent[0] += 1 << width
         return bool(self._tape.qubits > MOST_QUBITS or spent[0] < 1 << self._tape.qubits)
-
-    def _at_final_state(self) -> Any:
-        if self._nqubits <= MOST_QUBITS:
-            return super()._at_final_state()
-        self._hand_over(_TOO_WIDE)
-        return self
-
-    def _measures_state(self, options: dict[str, Any]) -> bool:
-        return self._tape.qubits <= MOST_QUBITS and super()._measures_state(options)
 
     def _of_letters(self, letters: dict[int, str], options: dict[str, Any]) -> Array | None:
         string = tuple(sorted((qubit, AXIS[letter]) for qubit, letter in letters.items()))
@@ -134,17 +123,3 @@ class ConeCircuit(CompiledCircuit):
         (excerpt, kept), (angles, entries) = self._cones().of(factors), self._numbers()
         small = circuit_of(excerpt.shape, take(angles, excerpt.angles), entries[excerpt.entries], self._passes)
         return small._of_operators([(operator, tuple(map(kept.index, qubits))) for operator, qubits in ops], {})
-
-
-def _unless_wide(name: str) -> Callable[..., Any]:
-    def read(self: Any, *args: Any, **options: Any) -> Any:
-        if isinstance(self, ConeCircuit) and self._nqubits > MOST_QUBITS:
-            self._hand_over(_TOO_WIDE)
-        owner = CompiledCircuit if isinstance(self, ConeCircuit) else type(self)
-        return getattr(owner, name)(self, *args, **options)
-
-    return read
-
-
-for _name in ("state", "wavefunction", "probability", "amplitude", "apply_general_kraus", *READERS, *CHANNELS):
-    setattr(ConeCircuit, _name, _unless_wide(_name))

@@ -7,7 +7,7 @@ import tensorcircuit as tc
 
 from ...arrays import Array, is_traced, take
 from ..gather_pass import current_trace
-from ..pure_state import CompiledCircuit
+from ..pure_state import MOST_QUBITS, CompiledCircuit
 from ..subtape import circuit_of, excerpt_of
 from ..tape import Tape
 
@@ -50,8 +50,12 @@ def _shared(ours: list[Any], theirs: list[Any]) -> int:
 
 
 class CarriedCircuit(CompiledCircuit):
+    _most_qubits = MOST_QUBITS
     # Traced numbers cannot be compared, so such a circuit goes on only from its own last state in the same trace.
     _last: tuple[Any, int, Array | None] = (None, 0, None)
+
+    def _sites(self) -> None:
+        """An MPS would run all gates again."""
 
     def _advanced(self, state: Array | None, start: int, stop: int, numbers: tuple[Array, Array]) -> Array:
         tape = self._tape

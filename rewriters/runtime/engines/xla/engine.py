@@ -74,8 +74,9 @@ def _plan(
     orders, cycles = qubit_order.orders_of(steps, qubits, width, may_sweep=passes.reroll)
     terms = [qubit_order.phase_terms(*pair) for pair in zip(steps[:-1], orders, strict=False)]
     is_jump = np.array([any(chain.ops[0].jump for chain in step.chains) for step in steps[:-1]])
+    gates = [[op for chain in step.chains for op in chain.ops] for step in steps[:-1]]
     return StepTables(
-        recipe=step_matrices.recipe_of(steps[:-1], orders, width, entries, exponents, real),
+        recipe=step_matrices.recipe_of(gates, orders, width, entries, exponents, real),
         moves=qubit_order.moves_of(steps, orders, cycles, [[mask for mask, _ in row] for row in terms]),
         phase_slots=padded([[slot for _, slot in row] for row in terms], "int32"),
         phase_weights=padded([list(row.values()) for row in terms], real),

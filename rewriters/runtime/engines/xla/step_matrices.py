@@ -9,7 +9,6 @@ import numpy as np
 from ...arrays import Array, library, matmul, padded, take, unfolded
 from ...circuit.gate_forms import FIXED, Form, on_pair
 from ...circuit.tape import Op
-from .fuse import FusedStep
 from .qubit_order import Order
 from .reroll import repeat
 
@@ -54,14 +53,19 @@ def _entry_indices(op: Op, entries: int, widen: Callable[[Array], Array]) -> Arr
 
 
 def recipe_of(
-    steps: Sequence[FusedStep], orders: Sequence[Order], width: int, entries: int, exponents: Sequence[Any], dtype: str
+    steps: Sequence[Sequence[Op]],
+    orders: Sequence[Order],
+    width: int,
+    entries: int,
+    exponents: Sequence[Any],
+    dtype: str,
 ) -> Recipe:
     known: dict[tuple[Form, tuple[int, ...]], int] = {(FIXED["i"], (0,)): 0, (_NOTHING, (0,)): 1}
     given: list[Array] = [np.zeros((8, 8), int)]
     wide: dict[int, Array] = {}
     chains: list[list[tuple[int, int, float, int]]] = [[] for _ in range(len(steps) * width // 2)]
     for at, (step, order) in enumerate(zip(steps, orders, strict=False)):
-        for op in (op for chain in step.chains for op in chain.ops):
+        for op in step:
             positions = [order.index(qubit) for qubit in op.qubits]
             chain, places = chains[(at * width + positions[0]) // 2], tuple(x % 2 for x in positions)
             if len(places) > 2:
