@@ -20,6 +20,8 @@ PHASES_BEFORE_STEADY = ("set-up", "first execution")
 MOST_PAIRS = 5
 # After so many pairs, an estimate below this could not be proven by the pairs that remain.
 HOPELESS = {1: 1.03, 2: 1.10, 3: 1.13, 4: 1.15}
+# A run is taken to get at least this share of the cores, however busy the machine is.
+LEAST_SHARE = 0.5
 # Added to a phase's time, so that two phases of next to nothing have a ratio near 1.
 NEGLIGIBLE_SECONDS = 0.05
 # The profile of a job that takes this fraction of the budget serves as its timing, unless observing has slowed it.
@@ -121,7 +123,12 @@ class Goal:
         before, after = on_one_node(before, after)
         # Without a node in common, nothing shows a difference.
         old, new = ([self.cost(x) for x in side] or [1.0] for side in (before, after))
-        return ratio(old, new, scatter)
+        found = ratio(old, new, scatter)
+        if self.objective == "memory" or not (before and after):
+            return found
+        # The side that had less of the machine may be slower for that reason alone.
+        left, right = (max(LEAST_SHARE, 1 - statistics.fmean(x.foreign_load for x in side)) for side in (before, after))
+        return Ratio(found.estimate, found.low * min(1, left / right), found.high * max(1, left / right))
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ MOST_QUBITS_FOR_GREEDY = 20
 _WHY = {
     "Circuit": "Each gate of this circuit is an operation of its own, which reads and writes the whole state.",
     "DMCircuit": "Each gate and each Kraus operator is an operation of its own on the whole density matrix.",
-    "MPSCircuit": "Each gate of this MPS takes a decomposition of its own, although no bond is truncated.",
+    "MPSCircuit": "Each gate of this MPS takes a decomposition of its own, which is traced and compiled apart.",
 }
 
 
@@ -53,7 +53,9 @@ def _may_truncate(profile: StaticProfile, circuit: ast.Call) -> bool:
 
 def _has_engine(profile: StaticProfile, circuit: ast.Call) -> bool:
     kind = profile.kind_of(circuit)
-    return kind in _WHY and _qubits(profile, circuit) <= MOST_QUBITS and not _may_truncate(profile, circuit)
+    if _may_truncate(profile, circuit):
+        return profile.may_be_on_jax
+    return kind == "MPSCircuit" or (kind in _WHY and _qubits(profile, circuit) <= MOST_QUBITS)
 
 
 def _length(profile: StaticProfile, step: RouteStep) -> float:
@@ -92,8 +94,9 @@ def _compiles(profile: StaticProfile, route: Route) -> float:
 
 def _seconds(profile: StaticProfile, gate: ast.Call, circuit: ast.Call, with_eager: bool) -> float:
     seconds, kind = 0.0, profile.kind_of(circuit)
+    with_eager &= not _may_truncate(profile, circuit)  # such a loop first needs a jit
     for route in (x for x in profile.routes.to(gate) if with_eager or not x.is_eager):
-        each = SECONDS_PER_AMPLITUDE * 2 ** _qubits(profile, circuit) * PASSES_PER_GATE[kind]
+        each = SECONDS_PER_AMPLITUDE * 2 ** min(_qubits(profile, circuit), MOST_QUBITS) * PASSES_PER_GATE[kind]
         transforms = (last_name(getattr(x, "func", x)) for x in route.nodes("transform", "batch"))
         each *= 1 if GRADIENTS.isdisjoint(transforms) else GRADIENT_COST
         seconds += _runs(profile, route) * each + route.runs * SECONDS_PER_EAGER_GATE * route.is_eager

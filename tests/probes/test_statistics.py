@@ -29,6 +29,14 @@ def test_a_clear_gain_takes_one_pair():
     assert measured.runs == (1, 1)
 
 
+def test_a_gain_that_other_programs_may_have_caused_is_not_proven():
+    def gain(before, after):
+        return Goal().ratio([Timing(20, 0, 20, 1, foreign_load=before)], [Timing(10, 0, 10, 1, foreign_load=after)])
+
+    assert gain(0, 0).is_gain and gain(0.5, 0.5).is_gain and gain(0, 0.5).is_gain
+    assert not gain(0.5, 0).is_gain and gain(0.5, 0).estimate == gain(0, 0).estimate
+
+
 def test_a_modest_gain_is_usually_proven_by_more_pairs():
     races = [race(10, 7, 0.1, seed) for seed in range(200)]
     assert sum(measured.gain.is_gain for measured in races) > 160

@@ -280,17 +280,16 @@ case(
 )
 case(
     "compiler",
-    "an MPS that is never truncated",
+    "an MPS under jit",
     """
     @K.jit
     def chain(p):
         c = tc.MPSCircuit(n)  # <-
-        c.set_split_rules({"max_singular_values": 16})
+        c.set_split_rules({"max_singular_values": 4})
         for i in range(n - 1):
             c.rzz(i, i + 1, theta=p[i])
         return c.expectation_ps(z=[0])
     """,
-    ("16", "4"),
     ("@K.jit", ""),
 )
 case(
