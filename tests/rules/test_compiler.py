@@ -105,7 +105,7 @@ def test_the_compiled_script_is_profiled_and_offered_the_throughput_mode_on_xla(
 
 def test_each_pass_has_an_ablation(study):
     versions = compiler.ablations(study.proposals("ansatz")[0].candidate)
-    assert list(versions) == ["native", "sector", "gather", "reroll", "fuse", "observables", "memory"]
+    assert list(versions) == ["native", "sector", "mps", "gather", "reroll", "fuse", "observables", "memory"]
     assert b"fuse: bool = False" in versions["fuse"].files["tc_runtime/circuit/options.py"]
 
 

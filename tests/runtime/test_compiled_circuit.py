@@ -298,7 +298,7 @@ def test_results(name, each_engine):
     assert type(compiled) is (CompiledCircuit if name in COVERED else tc.Circuit)
 
 
-@pytest.mark.parametrize("options", [{"nqubits": 40}, {"nqubits": 1}, {"nqubits": 2, "inputs": np.eye(4)}])
+@pytest.mark.parametrize("options", [{"nqubits": 1}, {"nqubits": 2, "inputs": np.eye(4)}])
 def test_circuits_that_it_declines_are_tensorcircuits(options):
     assert type(CompiledCircuit(**options)) is tc.Circuit
 

@@ -72,7 +72,7 @@ def test_diagonal_gates_commute_at_any_width(runs):
 
 def test_a_wide_circuit_hands_over_what_needs_all_qubits():
     close(ConeCircuit(40).amplitude("0" * 40), 1)
-    c = ConeCircuit(40)
+    c = ConeCircuit(40, without="mps")
     c.rx(0, theta=0.3j)
     close(c.expectation_ps(z=[5], reuse=False), np.cosh(0.3))
     assert type(c) is tc.Circuit

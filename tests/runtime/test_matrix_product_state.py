@@ -89,6 +89,7 @@ def test_the_truncating_engine_truncates_as_tensorcircuit_does(seed, bond):
     def read(make):
         found, c = results(make, seed, 6, 24, {"max_singular_values": bond})
         c.any(2, unitary=np.diag([1, 0.5]))
+        c.cnot(5, 3)
         return [*found, c.expectation_ps(x=[2], normalize=True), c.proj_with_mps(c), *c.wavefunction()], c
 
     theirs, stock = read(tc.MPSCircuit)

@@ -161,7 +161,7 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         if self._is_exact and (sites := self._exact()._sites()):
             tensors, centre = sites.tensors(self._exact()._in_sites(sites)), 0
         elif not self._is_exact:
-            _, _, (bonds, centre), padded = self._truncated()
+            _, _, (bonds, centre, _), padded = self._truncated()
             tensors = [x[: bonds[at], :, : bonds[at + 1]] for at, x in enumerate(padded)]
         else:
             self._hand_over(f"the state of a deep MPS of more than {MOST_QUBITS} qubits is read")

@@ -1,7 +1,7 @@
 """Runs the gates of an MPS that truncates as one loop, so that compiling takes no longer for more gates.
 
-The steps are those of `tc.MPSCircuit`: the same moves of the centre, the same swaps, and TensorCircuit's own
-decompositions of matrices with the same shapes. The loop has one branch for each shape that occurs.
+It makes the swaps and the truncations that `tc.MPSCircuit` would, with TensorCircuit's own decompositions. The loop
+has one branch for each shape of matrix, since padding a matrix with zeros would spoil its derivative.
 """
 
 import functools
@@ -35,6 +35,8 @@ class Action(NamedTuple):
 class Layout(NamedTuple):
     bonds: tuple[int, ...]  # bond k lies before qubit k
     centre: int
+    # TensorCircuit's centre also moves for measurements and unitary one-qubit gates, and decides how it swaps.
+    stock_centre: int
 
 
 def _fit(tensor: Array, like: Array) -> Array:
@@ -67,6 +69,7 @@ class _Steps:
 
     def __init__(self, layout: Layout) -> None:
         self.bonds, self.centre, self.largest = list(layout.bonds), layout.centre, max(layout.bonds)
+        self.stock_centre = layout.stock_centre
         self.runs = [Run((0, 1), [Op((0, 1), FIXED["swap"])])]
         self.branches: dict[tuple[Any, ...], int] = {}
         self.rows: list[tuple[int, int, int, bool]] = []  # the first qubit, the branch, the run, and the centre's side
@@ -98,23 +101,26 @@ class _Steps:
     def take(self, action: Action) -> None:
         (low, high), limit, run = (action.qubits[0], action.qubits[-1]), action.limit, len(self.runs)
         if not action.ops:
-            self._move(min(max(self.centre, low), high))
+            self.stock_centre = min(max(self.stock_centre, low), high)
             return
         self.runs.append(Run(action.qubits, list(action.ops)))
         if low == high:
-            self._move(low)
+            if not all(op.form and op.form.unitary for op in action.ops):
+                self._move(low)
+            self.stock_centre = low
             self._add(low, (_on_one,), run)
             return
         # The qubit that is nearer to the centre is swapped to the other, and back.
-        is_low = abs(low - self.centre) < abs(high - self.centre)
+        is_low = abs(low - self.stock_centre) < abs(high - self.stock_centre)
         home, beside = (low, high - 1) if is_low else (high, low + 1)
         self._swap(home, beside, limit)
         self._neighbours(beside if is_low else low, run, limit, not is_low)
         self._swap(beside, home, limit)
+        self.stock_centre = home
 
 
 def start(qubits: int, dtype: str) -> tuple[Layout, Array]:
-    return Layout((1,) * (qubits + 1), 0), np.tile([1, 0], (qubits, 1)).reshape(-1, 1, 2, 1).astype(dtype)
+    return Layout((1,) * (qubits + 1), 0, 0), np.tile([1, 0], (qubits, 1)).reshape(-1, 1, 2, 1).astype(dtype)
 
 
 @functools.lru_cache(maxsize=32)
@@ -146,4 +152,4 @@ def program_of(
         )
         return last[:-1, :bond, :, :bond]
 
-    return Layout(tuple(steps.bonds), steps.centre), jax.jit(run)
+    return Layout(tuple(steps.bonds), steps.centre, steps.stock_centre), jax.jit(run)
