@@ -28,8 +28,7 @@ def control_flow_in(program: Program) -> list[ast.Call]:
     """Return the calls of control flow that JAX or a back end compiles."""
 
     def is_compiled(callee: ast.expr) -> bool:
-        is_backends = isinstance(callee, ast.Attribute) and dataflow_of(program).is_backend(callee.value)
-        return is_backends or program.qualified(callee).startswith("jax.lax.")
+        return bool(dataflow_of(program).backend_method(callee)) or program.qualified(callee).startswith("jax.lax.")
 
     return [call for call in program.calls(*NAMES) if is_compiled(call.func)]
 

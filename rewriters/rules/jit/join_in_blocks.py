@@ -22,8 +22,7 @@ STAGING_FRACTION = 0.9
 
 def find(program: Program) -> list[ast.Call]:
     def is_jaxs(callee: ast.expr) -> bool:
-        is_backends = isinstance(callee, ast.Attribute) and dataflow_of(program).is_backend(callee.value)
-        return is_backends or program.qualified(callee).startswith("jax.numpy.")
+        return bool(dataflow_of(program).backend_method(callee)) or program.qualified(callee).startswith("jax.numpy.")
 
     calls = (call for call in program.calls(*NAMES) if call.args and is_jaxs(call.func))
     return [call for call in calls if not isinstance(call.args[0], ast.List | ast.Tuple)]

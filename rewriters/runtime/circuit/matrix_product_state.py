@@ -107,14 +107,12 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         self._reached = _Reached(trace, len(self._stretches), layout, tensors)
         return self._reached
 
-    def _may_measure(self, qubits: list[int], options: dict[str, Any]) -> bool:
+    def _may_measure(self, qubits: list[int], options: dict[str, Any], is_pauli: bool = True) -> bool:
         if not qubits or any(x is not None for name, x in options.items() if name not in _EXACT_OPTIONS):
             return False
-        if self._is_exact and self._nqubits > MOST_QUBITS and not self._exact()._sites():
-            cones = self._tape.unitary and self._exact()._cones()
-            if not (cones and cones.width(tuple((qubit, 0) for qubit in qubits)) <= MOST_QUBITS):
-                return False
-        return True
+        if not self._is_exact or self._nqubits <= MOST_QUBITS or (is_pauli and self._exact()._sites()):
+            return True
+        return self._tape.unitary and self._exact()._cones().width(tuple((q, 0) for q in qubits)) <= MOST_QUBITS
 
     def _measured(self, qubits: list[int], value: Array | None, options: dict[str, Any]) -> Array | None:
         """Measuring moves the centre of an MPS, and with it the way on which later gates are swapped and truncated."""
@@ -142,10 +140,10 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         return self._measured(qubits, self._of_string(letters), options) if self._may_measure(qubits, options) else None
 
     def _of_pauli_terms(self, ops: observables.Factors, options: dict[str, Any]) -> Array | None:
-        qubits = [qubit for _, own in ops for qubit in own]
-        if not self._may_measure(qubits, options):
+        qubits, strings = [qubit for _, own in ops for qubit in own], observables.pauli_terms(ops)
+        if not self._may_measure(qubits, options, bool(strings)):
             return None
-        terms: list[tuple[complex, Array]] = [(k, self._of_string(x)) for k, x in observables.pauli_terms(ops)]
+        terms: list[tuple[complex, Array]] = [(k, self._of_string(x)) for k, x in strings]
         if terms:
             value = None if any(x is None for _, x in terms) else sum(weight * x for weight, x in terms)
         else:

@@ -129,7 +129,7 @@ def sector_for(tape: Tape, inputs: Array | None) -> Sector | None:
         start = functools.reduce(lambda bits, op: bits ^ 1 << (tape.qubits - 1 - op.qubits[0]), flips, 0)
         return _sector_of(tape.qubits, start, tuple(tape.ops[len(flips) :]), tuple(tape.exponents))
     # The gates are looked at first, since that is quicker than a pass over the state.
-    if any(_gate_of(op, tape.exponents)[0] is None for op in tape.ops):
+    if not tape.ops or any(_gate_of(op, tape.exponents)[0] is None for op in tape.ops):
         return None
     if not 0 < np.count_nonzero(inputs) * LEAST_SAVING <= inputs.size:
         return None
