@@ -53,6 +53,7 @@ class Aliases:
         self.dataflow, self.program = dataflow, dataflow.program
         self._passed: dict[Variable | None, dict[Source, None]] = defaultdict(dict)  # beyond `dataflow.sources`
         self._values: dict[Value, list[Value]] = {}
+        self._starred: dict[ast.expr, ast.Starred] = {}  # a new node in each round would keep the rounds going
         for function in walk(self.program.tree, ast.FunctionDef):
             if self._is_method(function) and function.args.args:
                 self._pass(function.args.args[0], self.program.parents[function])
@@ -115,7 +116,7 @@ class Aliases:
             for function in self._functions(argument):
                 self._bind(function, rest, [x for x in call.keywords if wraps(call)])
                 if not wraps(call):
-                    self._bind(function, [ast.Starred(x) for x in rest], [])
+                    self._bind(function, [self._starred.setdefault(x, ast.Starred(x)) for x in rest], [])
 
     def _functions(self, node: ast.AST) -> list[Function]:
         return [x for x, _ in self.values(node) if isinstance(x, Function)]
