@@ -171,3 +171,11 @@ def test_a_batch_of_rows_shares_the_states_of_the_columns():
     for batch in (rows, -2 * rows):
         expected = np.stack([plain(a, rows) for a in batch])
         np.testing.assert_allclose(jax.vmap(lambda a: row(a, rows))(batch), expected, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("subscripts", ["k,nk->n", "nk,k->n", "bk,nbk->bn", "nk,mk->nm"])
+def test_overlaps_of_long_states_keep_their_axes_and_phases(subscripts):
+    random, sizes = np.random.default_rng(0), {"k": 256, "n": 3, "m": 4, "b": 2}
+    a, b = (random.normal(size=[sizes[x] for x in axes]) for axes in subscripts.split("->")[0].split(","))
+    overlaps = jax.jit(lambda a, b: jax.numpy.einsum(subscripts, jax.numpy.exp(1j * a), jax.numpy.exp(2j * b)))
+    np.testing.assert_allclose(each_state_once(overlaps)(a, b), overlaps(a, b), atol=1e-3)

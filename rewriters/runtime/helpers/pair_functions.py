@@ -87,16 +87,17 @@ def _in_real_parts(equation: Any) -> Any:
     """Write a complex matrix product as four real ones, which XLA computes nearly twice as fast on a CPU."""
     if equation.primitive.name != "dot_general":
         return equation
-    dtypes, (axes, _) = (
-        {x.aval.dtype for x in (*equation.invars, *equation.outvars)},
-        equation.params["dimension_numbers"],
-    )
-    length = math.prod(equation.invars[0].aval.shape[axis] for axis in axes[0])
+    dtypes = {x.aval.dtype for x in (*equation.invars, *equation.outvars)}
+    (axes, batches), left = equation.params["dimension_numbers"], equation.invars[0].aval
+    length = math.prod(left.shape[axis] for axis in axes[0])
     if len(dtypes) > 1 or dtypes.pop().kind != "c" or length < LONG_PRODUCT or not equation.outvars[0].aval.ndim:
         return equation
-    options = {name: equation.params[name] for name in ("dimension_numbers", "precision")}
+    # XLA takes four times as long for a vector times rows as for rows times a vector. The result has the same axes.
+    order = -1 if left.ndim == len(axes[0]) + len(batches[0]) else 1
+    options = {"dimension_numbers": (axes[::order], batches[::order]), "precision": equation.params["precision"]}
 
-    def product(a: Any, b: Any) -> list[Any]:
+    def product(*factors: Any) -> list[Any]:
+        a, b = factors[::order]
         (rr, ri), (ir, ii) = (
             [jax.lax.dot_general(x, y, **options) for y in (b.real, b.imag)] for x in (a.real, a.imag)
         )
