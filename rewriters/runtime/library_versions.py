@@ -131,6 +131,18 @@ def draws_batches_at_once() -> bool:
     return release(_version_of("tensorcircuit") or "0") >= (1, 9)
 
 
+@functools.cache
+def mps_normalizing_power() -> float:
+    """Return the power of <psi|psi> by which `normalize=True` divides. TensorCircuit 1.4 takes its root."""
+    import numpy as np
+    import tensorcircuit as tc
+
+    with on_backend("numpy"):
+        tensors = [np.array([scale, 0], tc.dtypestr).reshape(1, 2, 1) for scale in (2, 1)]
+        value = tc.MPSCircuit(2, tensors=tensors, center_position=0).expectation_ps(z=[0], normalize=True)
+    return 1.0 if abs(value) < 1.5 else 0.5
+
+
 def has_pauli_products() -> bool:
     from tensorcircuit import quantum
 

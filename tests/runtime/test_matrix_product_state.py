@@ -7,6 +7,7 @@ import tensorcircuit as tc
 
 from tc_optimize.rewriters.runtime import CompiledMPSCircuit, gathered
 from tc_optimize.rewriters.runtime.engines.mps import truncating
+from tc_optimize.rewriters.runtime.library_versions import mps_normalizing_power
 
 GATES = {1: ["h", "rx", "ry", "rz"], 2: ["cnot", "cz", "rzz", "rxx", "iswap", "swap"]}
 
@@ -133,3 +134,13 @@ def test_an_eager_evolution_compiles_its_step_once_and_can_still_be_handed_back(
     tc.set_backend("jax")
     np.testing.assert_allclose(evolve(CompiledMPSCircuit), theirs, atol=1e-10)
     assert 0 < truncating.program_of.cache_info().misses - before <= 2
+
+
+def test_normalizing_works_where_it_is_first_used_under_jit():
+    def cost(make, angle):
+        return wall(make, angle, 4).expectation_ps(z=[2], normalize=True).real
+
+    expected = cost(tc.MPSCircuit, 0.7)
+    tc.set_backend("jax")
+    mps_normalizing_power.cache_clear()
+    assert float(jax.jit(lambda x: cost(CompiledMPSCircuit, x))(0.7)) == pytest.approx(expected, abs=1e-10)

@@ -13,6 +13,7 @@ import tensorcircuit as tc
 from ..arrays import Array, is_traced
 from ..engines.mps import pauli_expectations, truncating
 from ..engines.mps.truncating import Action, Layout
+from ..library_versions import mps_normalizing_power
 from . import gate_forms, gather_pass, observables, observer
 from .recorder import Recorder, add_methods, as_tensor
 from .tape import Tape
@@ -121,8 +122,10 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         ends = tuple((tc.gates.Gate(np.eye(2, dtype=tc.dtypestr)), [x]) for x in {min(qubits), max(qubits)})
         self._calls.append(("expectation", ends, {}))  # type: ignore[arg-type]
         self._actions.append(Action((min(qubits), max(qubits))))
-        is_normalized = not options.get("normalize") or (self._is_exact and self._tape.unitary)
-        return value if is_normalized else value / self._of_string({})
+        if not options.get("normalize") or (self._is_exact and self._tape.unitary):
+            return value
+        squared_norm: Array = self._of_string({})
+        return value / squared_norm.real ** mps_normalizing_power()
 
     def _of_string(self, letters: dict[int, str]) -> Array | None:
         if self._is_exact:
