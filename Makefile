@@ -23,7 +23,8 @@ PYENV_310 := $(lastword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.10
 PYTHON_310 ?= $(or $(PYENV_310),python3.10)
 OLDEST ?= .venv-oldest
 test-oldest: $(VENV)/installed $(OLDEST)/installed
-	PYTHONPATH=src $(OLDEST)/bin/python -m pytest -q -W ignore::DeprecationWarning tests/oldest/runtime.py \
+	PYTHONPATH=src $(OLDEST)/bin/python -m pytest -q -W ignore::DeprecationWarning tests/oldest/runtime.py
+	PYTHONPATH=src $(OLDEST)/bin/python -m pytest -q -W ignore::DeprecationWarning \
 		tests/runtime/test_exact_mps.py tests/runtime/test_matrix_product_state.py
 	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python $(BIN)/pytest -q tests/oldest/main_job.py
 
