@@ -56,7 +56,6 @@ class _History:
     # By qubit, as bits: the qubits that it depends on, and those before its last run of one family; that family.
     cones: dict[int, tuple[int, int, str | None]] = field(default_factory=dict)
     across: Counter[int] = field(default_factory=Counter)  # by cut, the gates that span it
-    most_across: int = 0
     partners: dict[int, list[int]] = field(default_factory=dict)  # by qubit, those of its last gate on several
 
 
@@ -93,7 +92,8 @@ class Circuits:
         def watched(circuit: Any, gate: Any, *qubits: Any, **options: Any) -> Any:
             self._note(circuit, options.get("name"), qubits)
             if type(circuit) in (self.tc.Circuit, self.tc.DMCircuit):
-                self._note_coverage(circuit, why_uncovered(circuit, qubits, options, self.latest.most_across))
+                across = max(self.latest.across.values(), default=0)
+                self._note_coverage(circuit, why_uncovered(circuit, qubits, options, across))
             if self.plan.noise and isinstance(gate, self.tc.gates.Gate):
                 gate = self.tc.gates.Gate(self._perturbed(gate.tensor, options), name=gate.name)
             return apply(circuit, gate, *qubits, **options)
@@ -160,9 +160,7 @@ class Circuits:
     def _note_span(self, history: _History, indices: list[int]) -> None:
         """Gates that follow each other on the same qubits count as one."""
         if any(history.partners.get(index) != indices for index in indices):
-            cuts = range(indices[0], indices[-1])
-            history.across.update(cuts)
-            history.most_across = max([history.most_across, *(history.across[cut] for cut in cuts)])
+            history.across.update(range(indices[0], indices[-1]))
             history.partners |= dict.fromkeys(indices, indices)
 
     def _note_cone(self, history: _History, family: str | None, indices: list[int]) -> None:

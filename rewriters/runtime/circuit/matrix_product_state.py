@@ -11,11 +11,11 @@ import numpy as np
 import tensorcircuit as tc
 
 from ..arrays import Array, is_traced
-from ..engines.mps import pauli_expectations, truncating
+from ..engines.mps import truncating
 from ..engines.mps.truncating import Action, Layout
 from ..library_versions import mps_normalizing_power
 from . import gate_forms, gather_pass, observables, observer
-from .recorder import Recorder, add_methods, as_tensor
+from .recorder import Recorder, add_methods, as_tensor, weighted_sum
 from .tape import Tape
 from .wrappers.light_cone import ConeCircuit
 
@@ -131,12 +131,11 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         if self._is_exact:
             return self._exact()._of_letters(letters, {})
 
-        def with_environments() -> Array:
+        def padded() -> Array:
             tensors = self._truncated().tensors
-            return pauli_expectations.with_environments(tensors if is_traced(tensors) else np.asarray(tensors))
+            return tensors if is_traced(tensors) else np.asarray(tensors)
 
-        state, string = self._remembered("environments", with_environments), tuple(sorted(letters.items()))
-        return as_tensor(gather_pass.measure(pauli_expectations.expectations, state, string, tc.dtypestr))
+        return self._of_mps(padded, letters)
 
     def _of_letters(self, letters: dict[int, str], options: dict[str, Any]) -> Array | None:
         qubits = list(letters)
@@ -146,9 +145,8 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         qubits, strings = [qubit for _, own in ops for qubit in own], observables.pauli_terms(ops)
         if not self._may_measure(qubits, options, bool(strings)):
             return None
-        terms: list[tuple[complex, Array]] = [(k, self._of_string(x)) for k, x in strings]
-        if terms:
-            value = None if any(x is None for _, x in terms) else sum(weight * x for weight, x in terms)
+        if strings:
+            value = weighted_sum(strings, self._of_string)
         else:
             value = self._exact()._of_operators(ops, {}) if self._is_exact else None
         return self._measured(qubits, value, options)
@@ -157,13 +155,13 @@ class CompiledMPSCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         return None
 
     def _at_final_state(self) -> Any:
-        if self._is_exact and self._nqubits <= MOST_QUBITS:
-            return self._exact()
-        if self._is_exact and (sites := self._exact()._sites()):
-            tensors, centre = sites.tensors(self._exact()._in_sites(sites)), 0
-        elif not self._is_exact:
+        if not self._is_exact:
             _, _, (bonds, centre, _), padded = self._truncated()
             tensors = [x[: bonds[at], :, : bonds[at + 1]] for at, x in enumerate(padded)]
+        elif self._nqubits <= MOST_QUBITS:
+            return self._exact()
+        elif sites := self._exact()._sites():
+            tensors, centre = sites.tensors(self._exact()._in_sites(sites)), 0
         else:
             self._hand_over(f"the state of a deep MPS of more than {MOST_QUBITS} qubits is read")
             return self

@@ -17,7 +17,7 @@ from .gate_forms import ONE, X, Y, Z
 MOST_TERMS = 16
 MOST_QUBITS = 3
 
-_PAULIS = {"": ONE, "x": X, "y": Y, "z": Z}
+PAULIS = {"": ONE, "x": X, "y": Y, "z": Z}
 
 Factors = Sequence[tuple[Any, tuple[int, ...]]]  # operators, each with its qubits
 
@@ -52,8 +52,8 @@ def known_matrices(factors: Factors) -> Factors | None:
 @functools.lru_cache(maxsize=1024)
 def _expansion(entries: bytes, qubits: int) -> list[tuple[complex, tuple[str, ...]]]:
     matrix, terms = np.frombuffer(entries, complex), []
-    for letters in itertools.product(_PAULIS, repeat=qubits):
-        string = functools.reduce(np.kron, (_PAULIS[letter] for letter in letters), np.eye(1))
+    for letters in itertools.product(PAULIS, repeat=qubits):
+        string = functools.reduce(np.kron, (PAULIS[letter] for letter in letters), np.eye(1))
         if weight := complex(np.vdot(string, matrix)) / 2**qubits:
             terms.append((weight, letters))
     return terms

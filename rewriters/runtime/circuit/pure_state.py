@@ -10,7 +10,7 @@ import tensorcircuit as tc
 from ..arrays import Array, is_traced, library, untraced
 from ..engines import sector
 from ..engines.choice import Engine, engine_for
-from ..engines.mps import exact, pauli_expectations
+from ..engines.mps import exact
 from ..engines.native import engine as native
 from . import gather_pass, noise, observables, observer
 from .recorder import Recorder, add_methods, as_tensor, flat_start, frozen, replay
@@ -191,11 +191,7 @@ class CompiledCircuit(Recorder, _Stock):  # type: ignore[misc,valid-type]
         if own := self._sector():
             return as_tensor(gather_pass.measure(own.expectations, self._in_sector(own), string, tc.dtypestr))
         if sites := self._sites():
-            state = self._remembered(
-                "environments", lambda: pauli_expectations.with_environments(self._in_sites(sites))
-            )
-            pairs = tuple(sorted(letters.items()))
-            return as_tensor(gather_pass.measure(pauli_expectations.expectations, state, pairs, tc.dtypestr))
+            return self._of_mps(lambda: self._in_sites(sites), letters)
         if self._nqubits > MOST_QUBITS:
             return None
         return as_tensor(gather_pass.measure(self._engine().expectations, self._state(), string, tc.dtypestr))

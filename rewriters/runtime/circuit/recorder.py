@@ -13,6 +13,7 @@ import numpy as np
 import tensorcircuit as tc
 
 from ..arrays import Array, is_traced, library
+from ..engines.mps import pauli_expectations
 from . import gather_pass, observables, observer
 from .gate_forms import ROTATIONS
 from .options import Passes
@@ -158,13 +159,13 @@ class Recorder:
         return self._remembered("state", self._evolve)
 
     def _of_pauli_terms(self, ops: observables.Factors, options: dict[str, Any]) -> Array | None:
-        total = None
-        for weight, letters in observables.pauli_terms(ops):
-            if (value := self._of_letters(letters, options)) is None:
-                return None
-            value = value if weight == 1 else weight * value
-            total = value if total is None else total + value
-        return total
+        return weighted_sum(observables.pauli_terms(ops), lambda letters: self._of_letters(letters, options))
+
+    def _of_mps(self, padded: Callable[[], Array], letters: dict[int, str]) -> Array:
+        """Return the expectation of a Pauli string in the MPS whose tensors `padded` computes."""
+        state = self._remembered("environments", lambda: pauli_expectations.with_environments(padded()))
+        string = tuple(sorted(letters.items()))
+        return as_tensor(gather_pass.measure(pauli_expectations.expectations, state, string, tc.dtypestr))
 
     def expectation(self, *ops: Any, **options: Any) -> Array:
         if not isinstance(self, Recorder):  # an argument may have handed the circuit back
@@ -197,6 +198,17 @@ def _positions(count: int, *qubits: int) -> tuple[int, ...] | None:
     """Count the qubits from zero. Return None unless they are distinct and in range."""
     found = tuple(int(x) % count for x in qubits if -count <= x < count)
     return found if len(set(found)) == len(qubits) else None
+
+
+def weighted_sum(terms: Iterable[tuple[complex, Any]], measure: Callable[[Any], Array | None]) -> Array | None:
+    """Return None if there are no terms, or if one cannot be measured."""
+    total = None
+    for weight, letters in terms:
+        if (value := measure(letters)) is None:
+            return None
+        value = value if weight == 1 else weight * value
+        total = value if total is None else total + value
+    return total
 
 
 def replay(circuit: Any, name: str, qubits: tuple[Any, ...], arguments: dict[str, Any]) -> Any:

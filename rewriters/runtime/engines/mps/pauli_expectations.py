@@ -9,12 +9,11 @@ import jax
 import numpy as np
 
 from ...arrays import Array, einsum, library, take
-from ...circuit.gate_forms import ONE, X, Y, Z
+from ...circuit.gate_forms import ONE
+from ...circuit.observables import PAULIS
 from ..xla.reroll import repeat
 
 Letters = tuple[tuple[int, str], ...]  # qubits in ascending order, each with its Pauli matrix
-
-_PAULIS = {"x": X, "y": Y, "z": Z}
 
 
 def _jit_unless_numpy(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -61,6 +60,6 @@ def expectations(state: Array, strings: Sequence[Letters]) -> Array:
         operators = np.tile(ONE.astype(state.dtype), (length, len(own), 1, 1))
         for column, (at, start) in enumerate(zip(own, starts, strict=True)):
             for qubit, letter in strings[at]:
-                operators[qubit - start, column] = _PAULIS[letter]
+                operators[qubit - start, column] = PAULIS[letter]
         values.append(_of_one_length(state, np.add.outer(np.arange(length), starts), operators))
     return take(library(state).concatenate(values), np.argsort([at for own in by_length.values() for at in own]))

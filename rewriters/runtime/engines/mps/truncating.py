@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import tensorcircuit as tc
 
-from ...arrays import Array, einsum, padded_to
+from ...arrays import Array, einsum
 from ...circuit.gate_forms import FIXED
 from ...circuit.tape import Op
 from . import pair_matrices
@@ -142,14 +142,11 @@ def program_of(
         return jax.lax.dynamic_update_slice_in_dim(tensors, jnp.stack(pair), qubit, 0), None
 
     def run(tensors: Array, angles: Array, entries: Array) -> Array:
+        growth, bond = steps.largest - tensors.shape[1], max(steps.bonds)
         # The last qubit gets a neighbour, since each step takes two.
-        wider = jnp.pad(
-            padded_to(tensors, steps.largest), [(0, 1), (0, steps.largest - tensors.shape[1]), (0, 0), (0, 0)]
-        )
-        last, bond = (
-            jax.lax.scan(step, wider, (rows, pair_matrices.matrices(recipe, angles, entries)[rows[:, 2]]))[0],
-            max(steps.bonds),
-        )
+        wider = jnp.pad(tensors, [(0, 1), (0, growth), (0, 0), (0, growth)])
+        gates = pair_matrices.matrices(recipe, angles, entries)[rows[:, 2]]
+        last, _ = jax.lax.scan(step, wider, (rows, gates))
         return last[:-1, :bond, :, :bond]
 
     return Layout(tuple(steps.bonds), steps.centre, steps.stock_centre), jax.jit(run)
